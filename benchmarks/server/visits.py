@@ -7,6 +7,7 @@ from functools import partial
 import msgspec
 
 from benchmarks.server.timing import Job
+from seatrial.core.base import digest
 from seatrial.store.schema import duties, followed
 from seatrial.team.bundles.packing import pack
 from seatrial.team.workers.records import Order, Submission
@@ -101,6 +102,10 @@ def _post_form(ask, path, job=FIXED, **fields):
     return ask(f"POST {path}", job, answers=FORM_TAKEN, send={"data": fields}, **in_path)
 
 
+def _version_in(page, action):
+    return re.search(rf'/{action}".*?name="version" value="(\w+)"', page, re.DOTALL)[1]
+
+
 def access(ask):
     token = ask("POST /api/tokens", answers=201, send=_json(name=secrets.token_hex(4))).json()
     ask("GET /api/tokens")
@@ -115,7 +120,8 @@ def access(ask):
 
 def promoting(ask):
     ask("POST /api/runs/{run}/promote", run="new")
-    _post_form(ask, "/runs/{run}/promote", run="old")
+    page = ask("GET /runs/{run}", WHOLE, "after a change", run="old").text
+    _post_form(ask, "/runs/{run}/promote", KEPT, run="old", version=_version_in(page, "promote"))
 
 
 def accepting(ask):
@@ -153,7 +159,7 @@ def labelling(ask):
     moment = "2026-01-01T00:00:00Z"
     _post_form(ask, "/runs/{run}/undo-label", KEPT, run="judged", item=item, at=moment)
     ask("POST /api/runs/{run}/labels/{item}/undo", WHOLE, run="judged", item=item, send=_json(at=moment))
-    _post_form(ask, "/runs/{run}/cancel-sample", KEPT, run="judged")
+    _post_form(ask, "/runs/{run}/cancel-sample", KEPT, run="judged", version=digest(20))
     ask("DELETE /api/runs/{run}/sample", WHOLE, run="judged")
     ask("GET /labels", KEPT)
     ask("GET /api/labels", KEPT)

@@ -210,6 +210,9 @@ def test_accepting_a_review(project, serve, page):
     server, why = serve(), "<script>alert(1)</script> is meant"
     page.goto(server.url + "/runs/v2")
     expect(page.locator("#verdict h2")).to_have_text("Needs review")
+    for action in ("accept", "promote"):
+        for seen in ({}, {"version": "of another verdict"}):
+            assert server.http.post(f"/runs/v2/{action}", data={"reason": why, **seen}).status_code == 409
     page.get_by_label("Why it may ship").fill(why)
     page.get_by_role("button", name="Accept and ship").click()
     expect(page.locator("#verdict h2")).to_have_text("Ship (accepted)")

@@ -7,6 +7,7 @@ from itertools import combinations
 import pytest
 from playwright.sync_api import expect
 
+from seatrial.core.base import digest
 from seatrial.store import quarantine
 from seatrial.team import tokens
 from tests.history.runs import outcomes, passing, save
@@ -92,6 +93,8 @@ def test_two_people_label_with_back_undo_and_a_slow_network(desk, serve, page, o
     expect(main).not_to_contain_text("not drawn at random")
     expect(page.get_by_role("row", name="ann and bob")).to_contain_text("0.0%")
     assert_plain_words(page)
+    stale = server.http.post("/runs/v1/cancel-sample", data={"version": digest(2)}, headers=bob)
+    assert stale.status_code == 409
     page.get_by_role("button", name="Cancel the draw").click()
     shows("Nothing waits")
 
@@ -123,6 +126,9 @@ def test_one_flaky_case_is_quarantined_and_has_one_state(serve, page, other_page
     page.get_by_role("button", name="Quarantine only c1").dblclick()
     held = page.get_by_role("region", name="Quarantine")
     expect(held).to_contain_text(re.compile("c1.*The mock is random.*ann", re.S))
+    other_page.on("dialog", lambda dialog: dialog.accept())
+    other_page.get_by_role("button", name="Quarantine 2 cases").click()
+    expect(other_page.locator("main")).to_contain_text("has changed since this page was opened")
     server.http.post("/api/runs/five/quarantine", json={"cases": ["c1"]}, headers=bob).raise_for_status()
     assert [(each.finding.case, each.by) for each in quarantine.entries(server.store.db)] == [("c1", "ann")]
 

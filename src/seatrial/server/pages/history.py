@@ -1,10 +1,11 @@
 """Serve the trend, leaderboard and flaky-case pages."""
 
+from collections.abc import Iterable
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
-from seatrial.core.base import Json
+from seatrial.core.base import Json, digest
 from seatrial.core.run import Run
 from seatrial.history.flaky import (
     TRIALS,
@@ -28,6 +29,7 @@ from seatrial.server.pages.forms import require_seen
 from seatrial.server.pages.rendering import Field, redirect, render
 from seatrial.server.paging import MOST_ITEMS, Paging
 from seatrial.store import quarantine
+from seatrial.store.quarantine import FlakyCase, Quarantined
 from seatrial.store.store import Store
 from seatrial.verdict.evaluate import LONGEST_REASON
 
@@ -84,18 +86,29 @@ def flaky_page(request: Request, caller: Viewer, paging: Paging, run: str = "") 
     )
     entries = list_quarantine(store)
     owner = report and (report.suite, report.agent)
+    held, edited = (_held(entries, report), _edited_since(store, report)) if report else (set(), set())
     return render(
         request,
         "flaky.html",
         runs=repeated,
         run=chosen,
         report=report,
-        held={each.finding.case for each in entries if (each.suite, each.agent) == owner and not each.lapsed},
-        edited=_edited_since(store, report) if report else (),
+        held=held,
+        edited=edited,
+        version=report and digest(_offered(report, held | edited)),
         paging=paging,
         page=paging.of(sorted(entries, key=lambda each: (each.lapsed, (each.suite, each.agent) != owner))),
         longest_reason=LONGEST_REASON,
     )
+
+
+def _held(entries: Iterable[Quarantined], report: FlakyReport) -> set[str]:
+    owner = (report.suite, report.agent)
+    return {each.finding.case for each in entries if (each.suite, each.agent) == owner and not each.lapsed}
+
+
+def _offered(report: FlakyReport, left_out: set[str]) -> list[FlakyCase]:
+    return [each for each in report.flaky if each.case not in left_out]
 
 
 def _has_repeats(store: Store, run: Run) -> bool:
@@ -116,9 +129,10 @@ def quarantine_from_form(
 ) -> Response:
     """Quarantine `case`, or else every flaky case that the page offered."""
     report = flakiness_of(caller.store, run)
-    require_seen(version, report.flaky, "The list of flaky cases")
-    edited = _edited_since(caller.store, report)
-    cases = [case] if case else [each.case for each in report.flaky if each.case not in edited]
+    held = _held(list_quarantine(caller.store, report.suite, report.agent), report)
+    offered = _offered(report, held | _edited_since(caller.store, report))
+    require_seen(version, offered, "The quarantine or the list of flaky cases")
+    cases = [case] if case else [each.case for each in offered]
     quarantine_flaky(caller.store, run, caller.name, reason, cases)
     return redirect(links.at("/flaky", run=run.id))
 

@@ -179,8 +179,11 @@ def draw_from_form(
 
 
 @router.post("/runs/{run}/cancel-sample")
-def cancel_sample_from_form(caller: Editor, run: NamedRun) -> Response:
-    cancel_sample(caller.store, run)
+def cancel_sample_from_form(caller: Editor, run: NamedRun, version: Field = "") -> Response:
+    # If somebody else has just cancelled or finished it, there is nothing to do.
+    if (sample := queue_of(caller.store, run).progress) and sample.labelled < sample.trials:
+        require_seen(version, sample.trials, "The draw")
+        cancel_sample(caller.store, run)
     return redirect(links.at("/review", run=run.id))
 
 

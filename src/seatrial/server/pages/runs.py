@@ -172,7 +172,8 @@ def resume_from_form(caller: Editor, run: NamedRun, budget: Field = "", approve:
 
 
 @router.post("/runs/{run}/accept")
-def accept_from_form(caller: Admin, run: NamedRun, reason: Field = "") -> Response:
+def accept_from_form(caller: Admin, run: NamedRun, reason: Field = "", version: Field = "") -> Response:
+    require_seen(version, report_of(caller.store, run).verdict.reasons, "The verdict")
     return redirect(links.run(accept_run(caller.store, run.id, reason, caller.name).run.id))
 
 
@@ -180,7 +181,8 @@ def accept_from_form(caller: Admin, run: NamedRun, reason: Field = "") -> Respon
 def promote_from_form(caller: Admin, run: NamedRun, version: Field = "") -> Response:
     with caller.store.db.lock(repr(("promote", caller.team, run.suite)), wait=True):
         if (current := _promoted(caller, run)) != run.id:
-            if version:
-                require_seen(version, current, "The baseline")
+            # The page asks for confirmation only if the run did not ship.
+            decision = report_of(caller.store, run).verdict.decision
+            require_seen(version, [current, decision], "The baseline or this run's verdict")
             baselines.promote(caller.store.db, run.id)
     return redirect(links.run(run.id))
