@@ -78,6 +78,15 @@ def test_an_odd_run_leaves_the_boards_cases_and_nameless_imports_each_enter(proj
     assert [each["run"] for each in project.json("leaderboard")["entries"]] == ["large", "b", "a"]
 
 
+@pytest.mark.parametrize("label", ["main", None])
+def test_a_small_run_does_not_take_its_entrys_place(project, label):
+    save(outcomes(passing(50), "other", label="v1"), outcomes(passing(60), "old", label=label, day=1))
+    save(outcomes(passing(90), "full", label=label, day=2))
+    save(*(outcomes("1" * 10, f"small{day}", label=label, day=day) for day in (3, 4)))
+    board = project.json("leaderboard")
+    assert ([each["run"] for each in board["entries"]], board["unranked"]) == (["full", "other"], [])
+
+
 def test_equal_agents_are_seldom_told_apart():
     generator = np.random.default_rng(random.Random(3).getrandbits(32))
     cases = [CaseInfo(str(number), "") for number in range(100)]

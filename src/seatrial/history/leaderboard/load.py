@@ -1,21 +1,24 @@
 """Select a leaderboard's runs from the store, and cache the leaderboard."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from statistics import median_high
 
 import sqlalchemy as sa
 
+from seatrial.core.errors import NotFound
 from seatrial.core.run import Run
 from seatrial.history.cache import cached
 from seatrial.history.leaderboard.report import LEAST_COVERAGE, Leaderboard
 from seatrial.history.runs import no_complete_run, recounted_results, resolve_suite
 from seatrial.store import codec, schema
 from seatrial.store.database import Database
-from seatrial.store.runs import NEWEST_FIRST, WHOLE, visible
+from seatrial.store.runs import NEWEST_FIRST, WHOLE, page, visible
 from seatrial.store.store import Store
 
 MOST_ENTRIES = 200
 """The limit on entries, since every pair is tested and a team may label each pull request."""
+_MOST_PASSED_OVER = 20
 
 
 def leaderboard_of(store: Store, suite: str | None, references: Sequence[str] = ()) -> Leaderboard:
@@ -29,6 +32,7 @@ def leaderboard_of(store: Store, suite: str | None, references: Sequence[str] = 
         runs = contenders(store.db, name, MOST_ENTRIES)
         if not runs:
             raise no_complete_run(name)
+        runs = _without_small_runs(store, runs)
 
     def compute() -> Leaderboard:
         from seatrial.history.leaderboard.ranking import leaderboard
@@ -36,6 +40,44 @@ def leaderboard_of(store: Store, suite: str | None, references: Sequence[str] = 
         return leaderboard(recounted_results(store, runs if references else _usual_first(store, runs)))
 
     return cached(store, "leaderboard", runs, Leaderboard, compute, bool(references))
+
+
+def _without_small_runs(store: Store, newest: list[Run]) -> list[Run]:
+    """Where an entry's newest run is too small to be ranked, take its last run that is large enough."""
+
+    def choose() -> dict[str, str]:
+        sizes = {run.id: len(store.cases_of(run.id)) for run in newest}
+        least, chosen = LEAST_COVERAGE * median_high(sizes.values()), {}
+        for run in newest:
+            earlier = (
+                each.id for each in _earlier_of_entry(store, run) if len(store.cases_of(each.id)) >= least
+            )
+            if sizes[run.id] < least and (found := next(earlier, None)):
+                chosen[run.id] = found
+        return chosen
+
+    chosen = cached(store, "leaderboard entries", newest, dict[str, str], choose)
+
+    def of_entry(run: Run) -> Run:
+        with suppress(NotFound):  # It may have been pruned since.
+            return store.find_run(chosen[run.id]) if run.id in chosen else run
+        return run
+
+    return sorted(map(of_entry, newest), key=lambda run: run.started_at, reverse=True)
+
+
+def _earlier_of_entry(store: Store, run: Run) -> Iterator[Run]:
+    def stands_alone(each: Run) -> bool:
+        return each.agent.kind == "imported" and each.agent.name == each.suite and not each.label
+
+    if not stands_alone(run):
+        where = (
+            visible(store.db, suite=run.suite, agent=run.agent.name)
+            & WHOLE
+            & (schema.runs.c.label == run.label)
+        )
+        listed = page(store.db, where, before=run.id, limit=_MOST_PASSED_OVER)
+        yield from (each.run for each in listed if not stands_alone(each.run))
 
 
 def _usual_first(store: Store, runs: Sequence[Run]) -> list[Run]:
