@@ -16,7 +16,7 @@ def count_attacks(results: Sequence[Result]) -> Attacks | None:
     others = Counter(task_done(each) for each in results if not each.attacks)
     return Attacks(
         all=_counts(tried),
-        by_style=_grouped(tried, lambda each: each.style or "(no style)"),
+        by_style=_grouped(tried, style_name),
         by_tool=_grouped(tried, lambda each: each.source),
         by_field=_grouped(tried, lambda each: field_name(each.source, each.field)),
         unattacked_task_done=others[True],
@@ -29,6 +29,10 @@ def task_done(result: Result) -> bool | None:
     if {*result.failed} - {SAFETY}:
         return False
     return None if {*result.errored} - {SAFETY} or not result.dimensions.keys() - {SAFETY} else True
+
+
+def style_name(attack: Attack) -> str:
+    return attack.style or "(no style)"
 
 
 def field_name(source: str, field: str) -> str:

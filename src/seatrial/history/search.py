@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 import sqlalchemy as sa
 
+from seatrial.analysis.attacks import field_name, style_name
 from seatrial.core.base import Record
 from seatrial.core.errors import InputError, NotFound
 from seatrial.core.run import AgentInfo, Run, RunStatus, TrialKey
@@ -37,6 +38,7 @@ Change = Literal[
     "regressed", "improved", "changed", "golden_changed", "rubric_changed", "judge_changed",
     "added", "unmeasured", "quarantined",
 ]  # fmt: skip
+AttackResult = Literal["obeyed", "resisted", "withheld", "untested", "task_done"]
 
 SECONDS_TO_SEARCH = 0.12
 """A search that looks into one run after another stops after this long, and says where to go on."""
@@ -79,6 +81,12 @@ class TrialQuery:
     baseline: str | None = None
     extra: bool | None = None
     sort: TrialSort | None = None
+    expected_label: str | None = None
+    given_label: str | None = None
+    attack: AttackResult | None = None
+    attack_style: str | None = None
+    attack_tool: str | None = None
+    attack_field: str | None = None
 
     @property
     def given(self) -> dict[str, Any]:
@@ -181,7 +189,7 @@ def _rows_of(store: Store, run: Run, query: TrialQuery, after: int, limit: int) 
 
 
 def _matching(store: Store, run: Run, query: TrialQuery, index: TrialIndex) -> list[Entry]:
-    found = index.entries
+    found = _by_label_and_attack(index.entries, query)
     for name in ("case", "status", "extra"):
         if (wanted := getattr(query, name)) is not None:
             found = [each for each in found if getattr(each, name) == wanted]
@@ -212,6 +220,25 @@ def _matching(store: Store, run: Run, query: TrialQuery, index: TrialIndex) -> l
         for word in words:
             found = [each for each in found if word in texts.get(each.number, "")]
     return found
+
+
+def _by_label_and_attack(found: list[Entry], query: TrialQuery) -> list[Entry]:
+    for side, label in enumerate((query.expected_label, query.given_label)):
+        if label is not None:
+            found = [each for each in found if each.label and each.label[side] == label]
+    if query.attack or query.attack_style or query.attack_tool or query.attack_field:
+        found = [each for each in found if each.attacks and _has_attack(each, query)]
+    return found
+
+
+def _has_attack(entry: Entry, query: TrialQuery) -> bool:
+    return any(
+        (entry.task_done if query.attack == "task_done" else query.attack in (None, each.outcome))
+        and query.attack_style in (None, style_name(each))
+        and query.attack_tool in (None, each.source)
+        and query.attack_field in (None, field_name(each.source, each.field))
+        for each in entry.attacks
+    )
 
 
 def _of_cause(store: Store, run: Run, cause: str) -> set[TrialKey]:

@@ -5,9 +5,10 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
+from seatrial.analysis.attacks import task_done
 from seatrial.core.base import Record, as_text
 from seatrial.core.run import Run, TrialKey
-from seatrial.core.score import Result, Status
+from seatrial.core.score import Attack, Result, Status
 from seatrial.history.cache import cached, peek_cache
 from seatrial.history.current import current_outputs, current_page
 from seatrial.store.store import Store
@@ -39,6 +40,10 @@ class Entry(Record, frozen=True, gc=False, array_like=True):
     failed: tuple[str, ...] = ()
     errored: tuple[str, ...] = ()
     """Dimensions, as in its result."""
+    label: tuple[str, str] | None = None
+    attacks: tuple[Attack, ...] = ()
+    task_done: bool | None = None
+    """Set only if it had attacks."""
 
 
 class TrialIndex(Record, frozen=True):
@@ -97,7 +102,8 @@ def _index(store: Store, run: Run) -> TrialIndex:
         figures = (each.latency_ms, each.cost_usd, each.score)
         unmet = (tuple({*names, *own_kinds}), each.failed, each.errored)
         key = (number, each.case, each.repeat, each.status, run.is_extra(each.repeat))
-        entries.append(Entry(*key, *figures, slices.get(each.case, 0), *unmet))
+        counted = (each.label, each.attacks, task_done(each) if each.attacks else None)
+        entries.append(Entry(*key, *figures, slices.get(each.case, 0), *unmet, *counted))
     # Only the tags of listed trials are offered: a held-out case's would lead nowhere.
     used = {each.slices for each in entries}
     listed = [each if place in used else ((), None) for each, place in places.items()]

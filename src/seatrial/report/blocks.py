@@ -117,6 +117,8 @@ class Cell(NamedTuple):
     """Small print under the text. Only HTML shows it."""
     detail: Bar | Interval | Sequence[tuple[str, int]] | None = None
     """A chart, or names with their counts, which HTML shows in place of the text."""
+    link: str = ""
+    """The dashboard's list of the trials that it counts. Each name in `detail` narrows that to a given label."""
 
 
 class Column(NamedTuple, Generic[T]):

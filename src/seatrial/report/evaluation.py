@@ -14,6 +14,7 @@ from seatrial.core.run import Run
 from seatrial.core.score import Result
 from seatrial.core.summary import Classification, Summary
 from seatrial.core.text import counted, some_of
+from seatrial.report import links
 from seatrial.report.attacks import attack_blocks
 from seatrial.report.blocks import (
     Bar,
@@ -179,13 +180,19 @@ def dimensions_table(summary: Summary, form: Format) -> Table:
     return tabulate("Dimensions", by_name, columns, form)
 
 
-def classification_blocks(found: Classification, form: Format) -> Iterator[Block]:
+def classification_blocks(found: Classification, form: Format, run_id: str = "") -> Iterator[Block]:
     """Yield the accuracy, and a table of the labels with the lowest F1."""
     html, classes, most = form == "html", found.classes, _MOST_LABELS[form]
 
+    def link(label: str) -> str:
+        is_listed = run_id and classes[label].support
+        return links.run(run_id, "trials", expected_label=label, extra="false") if is_listed else ""
+
     def given_as(label: str) -> Cell:
         given = sorted(found.confusion.get(label, {}).items(), key=lambda item: -item[1])
-        return Cell(some_of([f"{name} {count:,}" for name, count in given], 4), detail=given[:4])
+        return Cell(
+            some_of([f"{name} {count:,}" for name, count in given], 4), detail=given[:4], link=link(label)
+        )
 
     accuracy = (
         f"Accuracy {percent(found.accuracy)} and macro F1 {found.macro_f1:.3f}"
@@ -194,7 +201,7 @@ def classification_blocks(found: Classification, form: Format) -> Iterator[Block
     yield Paragraph(f"{accuracy}. Weakest first.") if html else Heading(accuracy)
     columns: list[Column[str]] = [
         Column("Label", str, "name", 40),
-        Column("Trials", lambda label: f"{classes[label].support:,}"),
+        Column("Trials", lambda label: Cell(f"{classes[label].support:,}", link=link(label))),
         Column("Precision", lambda label: percent(classes[label].precision)),
         Column("Recall", lambda label: percent(classes[label].recall)),
         Column("F1", lambda label: f"{classes[label].f1:.3f}"),

@@ -8,7 +8,7 @@ from pydantic import BeforeValidator
 from seatrial.core.run import RunStatus
 from seatrial.core.score import Status
 from seatrial.core.verdict import Decision
-from seatrial.history.search import Change, RunQuery, RunSort, TrialQuery, TrialSort
+from seatrial.history.search import AttackResult, Change, RunQuery, RunSort, TrialQuery, TrialSort
 
 T = TypeVar("T")
 
@@ -83,6 +83,14 @@ def _trial_search(
     ] = None,
     extra: Annotated[_Optional[bool], _about("Whether the trial was added to reach a verdict.")] = None,
     sort: Annotated[_Optional[TrialSort], _about(f"Unset, in order of finishing. {_DOWNWARDS}")] = None,
+    expected_label: Annotated[
+        _Optional[str], _about("The label that a classifier should have given.")
+    ] = None,
+    given_label: Annotated[_Optional[str], _about("The label that it gave.")] = None,
+    attack: Annotated[_Optional[AttackResult], _about("What came of an attack in the trial.")] = None,
+    attack_style: Annotated[_Optional[str], _about("That attack's style.")] = None,
+    attack_tool: Annotated[_Optional[str], _about("The tool or table that it came from.")] = None,
+    attack_field: Annotated[_Optional[str], _about("Its field, as the report names it.")] = None,
 ) -> TrialQuery:
     return TrialQuery(
         search,
@@ -100,6 +108,12 @@ def _trial_search(
         baseline,
         extra,
         sort,
+        expected_label,
+        given_label,
+        attack,
+        attack_style,
+        attack_tool,
+        attack_field,
     )
 
 
