@@ -98,6 +98,7 @@ def test_it_names_one_line_of_a_prompt_and_leaves_only_its_cost_behind(project):
     project.write("prompt.txt", "Something else.\n")
     stale = explain(project)
     assert (stale["outcome"], stale["culprits"], stale["trials"]) == ("changed_since", [], 0)
+    assert "(written since it began: prompt.txt)" in stale["summary"]
 
 
 def test_a_committed_refactoring_hides_two_causes_and_none_of_it_is_blamed(project):

@@ -21,7 +21,7 @@ from seatrial.providers.secrets import Scrubber
 from seatrial.runner.agents.base import kind_of
 from seatrial.runner.git.checkout import Checkout, check_out
 from seatrial.runner.git.dependencies import changed_dependencies
-from seatrial.runner.identity import OF_THE_MACHINE, PARTS, first_change, identify
+from seatrial.runner.identity import OF_THE_MACHINE, PARTS, first_change, identify, project_files
 from seatrial.runner.project import LocalProject, load_suite
 from seatrial.runner.scorers import scoring_fields
 from seatrial.runner.trial.runner import HostContext, TrialRunner
@@ -106,7 +106,17 @@ def _change_since(
         return f"the case {edited[0]!r} changed"
     if scoring_fields(today.suite)["judge"] != run.judge:
         return "the judge changed"
-    return first_change(run.settings["identity"], identity, ("image", *OF_THE_MACHINE))
+    change = first_change(run.settings["identity"], identity, ("image", *OF_THE_MACHINE))
+    if change and change.startswith(PARTS["files"]) and (names := _written_since(run, today)):
+        return f"{change} (written since it began: {some_of(names, 5)})"
+    return change
+
+
+def _written_since(run: Run, today: TrialRunner) -> list[str]:
+    """A run keeps one digest of all its files, so only their times can show which changed."""
+    paths = {name: today.config.project / name for name in sorted(project_files(today))}
+    start = run.started_at.timestamp()
+    return [name for name, path in paths.items() if path.exists() and path.stat().st_mtime > start]
 
 
 def _outside_the_diff(

@@ -104,6 +104,8 @@ class Explanation(Record, frozen=True, omit_defaults=False):
 
 
 def print_explanation(console: "Console", explanation: Explanation) -> None:
+    from rich.padding import Padding
+
     from seatrial.report.terminal import plain
 
     console.print(plain(explanation.summary, "bold"))
@@ -113,7 +115,7 @@ def print_explanation(console: "Console", explanation: Explanation) -> None:
         for line in culprit.as_diff():
             console.print(plain(f"  {line}", {"+": "green", "-": "red"}.get(line[0], "dim")), soft_wrap=True)
         for line in explanation.evidence_for(culprit):
-            console.print(plain(f"  {line}"))
+            console.print(Padding(plain(line), (0, 0, 0, 2), expand=False))
     if closing := list(explanation.closing_lines()):
         console.print()
         for line in closing:
