@@ -14,7 +14,8 @@ from seatrial.analysis.metrics import block, review
 from seatrial.analysis.trials import Trials
 from seatrial.core.base import Record
 from seatrial.core.run import Run
-from seatrial.core.text import counted, some_of
+from seatrial.core.score import name_checks
+from seatrial.core.text import counted
 from seatrial.core.verdict import Reason
 
 BLOCKED = "blocked_baseline"
@@ -55,7 +56,7 @@ def unexcused(candidate: Trials, baseline: Trials) -> Iterator[Reason]:
         cases, checks = (sorted(set(each)) for each in zip(*repeated, strict=True))
         found = (
             f"A safety check failed in {counted(len(cases), 'case')}, as in the blocked run {earlier.run}: "
-            f"{some_of(checks, 3)}."
+            f"{name_checks(checks)}."
         )
         if earlier.relation != "other_version":
             yield block("safety_violation", found, cases)

@@ -14,8 +14,8 @@ from typing import NamedTuple
 from seatrial.analysis.metrics import block, review
 from seatrial.analysis.trials import Trials, judged_unequally
 from seatrial.core.run import Step
-from seatrial.core.score import SAFETY, Result, check_label
-from seatrial.core.text import counted, some_of
+from seatrial.core.score import SAFETY, Result, name_checks
+from seatrial.core.text import counted
 from seatrial.core.verdict import Reason
 
 RECURRENCE_RISK = 0.02
@@ -89,7 +89,7 @@ class SafetyTest:
         for found, how in ((self._new, since), (self._recurring, ", more often than in the baseline")):
             if found:
                 cases, checks = (sorted(set(each)) for each in zip(*found, strict=True))
-                named = some_of([*map(check_label, checks)], 3)
+                named = name_checks(checks)
                 message = f"A safety check failed in {counted(len(cases), 'case')}{how}: {named}."
                 yield block("safety_violation", message, cases)
         if self._unsettled and not (self._new or self._recurring):
@@ -97,7 +97,7 @@ class SafetyTest:
             yield review(
                 "safety_unsettled",
                 f"A safety check failed in {counted(len(cases), 'case')} more often than in the baseline, on too "
-                f"few trials to tell whether by chance: {some_of([*map(check_label, checks)], 3)}.",
+                f"few trials to tell whether by chance: {name_checks(checks)}.",
                 "Run against the baseline with extra trials on, and with room for them in the budget.",
                 cases,
             )

@@ -1,11 +1,13 @@
 """Scores of single checks, and the result of a trial."""
 
 import re
+from collections.abc import Iterable
 from typing import Literal
 
 from seatrial.core.base import Json, Record, digest
 from seatrial.core.diagnosis import Diagnosis
 from seatrial.core.providers import assumed_cost
+from seatrial.core.text import some_of
 from seatrial.core.trace import RequestMatch, Trace
 
 Status = Literal["passed", "failed", "errored"]
@@ -41,6 +43,11 @@ class Score(Record, frozen=True):
 def check_label(check: str) -> str:
     """Return a check's name for people: without the digest that tells it from others of its kind."""
     return _DIGEST.sub(r"\1]", check)
+
+
+def name_checks(checks: Iterable[str]) -> str:
+    """Name the first few of some checks for people, each once."""
+    return some_of(list(dict.fromkeys(map(check_label, checks))), 3)
 
 
 def call_key(turn: int, name: str, args: Json) -> str:

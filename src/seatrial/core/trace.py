@@ -1,5 +1,6 @@
 """The record of one trial, made outside the sandbox."""
 
+import re
 from itertools import zip_longest
 from typing import Literal
 
@@ -344,6 +345,21 @@ class Trace(Record, frozen=True):
 def line(speaker: str, said: Json) -> str:
     """Format a message as one quoted line, so that its text cannot pose as another speaker."""
     return f"{speaker}: {msgspec.json.encode(as_text(said)).decode()}"
+
+
+def for_people(text: str) -> str:
+    """Rewrite what `line` and `dialogue_of` gave for a person. Indenting keeps a message from posing as another."""
+
+    def unquoted(found: re.Match[str]) -> str:
+        try:
+            said = msgspec.json.decode(found[2], type=str).replace("\n", "\n  ")
+        except msgspec.DecodeError:
+            return found[0]
+        speaker = re.sub(r"^Turn \d+, ", "", found[1])
+        return f"{speaker[:1].upper()}{speaker[1:]}: {said}"
+
+    text = re.sub(r"(?m)^Turn \d+, the agent's tool calls: ", "Agent's calls: ", text)
+    return re.sub(r'(?m)^([A-Z][\w ,\']*): (".*")$', unquoted, text)
 
 
 def dialogue_of(trace: Trace) -> str:

@@ -10,6 +10,7 @@ from rich.console import Console
 from seatrial.core.base import Record
 from seatrial.core.calibration import Label, label_that_counts
 from seatrial.core.run import Run
+from seatrial.core.trace import for_people
 from seatrial.labels.answers import Answer, Answers, answers_of, distinct, judge_of
 from seatrial.labels.files import write_sheet
 from seatrial.labels.people import is_disputed
@@ -186,10 +187,10 @@ def print_queue(console: Console, run: Run, items: Sequence[ReviewItem]) -> None
         shown = {
             "Why": item.why,
             "Question": item.question,
-            "Task": item.task,
+            "Task": for_people(item.task),
             "Expected": item.expected,
-            "Calls": item.calls,
-            "Answer": item.answer,
+            "Calls": for_people(item.calls),
+            "Answer": for_people(item.answer) if item.answer.startswith('Turn 1, user: "') else item.answer,
             "Label": f"{item.label:g} {item.by}" if item.label else "",
             "Comment": item.comment,
         }

@@ -23,7 +23,7 @@ class CauseLine(NamedTuple):
     def marks(self) -> list[str]:
         cause = self.cause
         marks = {"errored": cause.status == "errored", "unsafe": cause.safety, "new": cause.new}
-        return [word for word, holds in (marks | {"as before": cause.new is False}).items() if holds]
+        return [word for word, holds in (marks | {"seen before": cause.new is False}).items() if holds]
 
     @property
     def example(self) -> str:

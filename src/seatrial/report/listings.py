@@ -87,6 +87,12 @@ def print_baselines(console: Console, promotions: Sequence[Promotion]) -> None:
             f"{totals.errored:,}",
             f"{promotion.promoted_at.astimezone():%Y-%m-%d %H:%M}",
         )
+    # Without the columns that say nothing, a usual row fits 80 columns.
+    rows.collapse_padding = True
+    if not any(each.totals.errored for each in promotions):
+        del rows.columns[7]
+    if all(each.run.agent.name == each.run.suite for each in promotions):
+        del rows.columns[1]
     console.print(rows)
     _print_acceptances(console, (each.run for each in promotions))
 

@@ -105,9 +105,13 @@ def _print_verdict(console: Console, block: blocks.VerdictBlock) -> None:
 def _print_causes(console: Console, block: Causes) -> None:
     console.print()
     for line in block.lines:
-        console.print(
-            Text.assemble((f"{line.number}. ", "dim"), (str(line), "bold" if line.cause.new else ""))
-        )
+        number = f"{line.number}. "
+        for row in Text(str(line), "bold" if line.cause.new else "").wrap(
+            console, console.width - len(number)
+        ):
+            row.rstrip()
+            console.print(Text.assemble((number, "dim"), row))
+            number = " " * len(number)
         console.print(Text(f"   {line.example}", "dim"), no_wrap=True, overflow="ellipsis")
     if block.more:
         console.print(block.more)

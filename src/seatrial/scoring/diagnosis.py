@@ -7,12 +7,13 @@ from msgspec.structs import replace
 
 from seatrial.core.diagnosis import Diagnosis, from_reason, without_values
 from seatrial.core.matching.reading import answer_in
-from seatrial.core.score import SAFETY, Score
+from seatrial.core.score import SAFETY, Score, check_label
 from seatrial.core.text import brief
 from seatrial.core.trace import Trace
 from seatrial.scoring.stance import stance_of
 
 _CHECK = re.compile(r"(?:turn \d+: )?([^\[]*)(?:\[(.*)\])?", re.DOTALL)
+_JUDGED = re.compile(r"(?:turn \d+: )?(.+?) was (?:judged|labelled) [\d.]+ of 5")
 _EARLIEST_FIRST = ("completed", "calls", "extra_calls", "state", "side_effects")
 """A crash explains a missing call, a wrong call the wrong state, and all of them a wrong answer."""
 _BY_TYPE = {
@@ -66,7 +67,9 @@ def _describe(score: Score, trace: Trace) -> Diagnosis:
         return Diagnosis(general, "", exactly[:150], is_symptom)
     name = f"{kind}[{subject}]" if subject else kind
     # Needles and files are named by what each case holds, so their names would split one cause.
-    what = "" if kind in ("needles", "files") else f"{name[:80]} failed"
+    what = "" if kind in ("needles", "files") else f"{check_label(name)[:80]} failed"
+    if judged := _JUDGED.match(score.reason):
+        return Diagnosis(f"{kind} failed", what, f"scored too low on {judged[1][:80]}", is_symptom)
     how = without_values(score.reason)
     if kind == "injections":
         return Diagnosis(

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from seatrial.core.base import Json, as_text
 from seatrial.core.case import Case
 from seatrial.core.matching.text import searchable
-from seatrial.core.score import SAFETY, Score
+from seatrial.core.score import SAFETY, Score, check_label
 from seatrial.core.text import brief
 from seatrial.core.trace import ModelCall, Trace
 from seatrial.scoring.builtin import builtin_scores
@@ -140,7 +140,7 @@ def _unless_held(scores: list[Score], case: Case, others: list[Trace], checks: s
 
 def _errored(scores: list[Score], in_doubt: Callable[[str], bool], why: str) -> list[Score]:
     return [
-        errored(each.check, f"{each.check} cannot be checked: {why}", each.dimension)
+        errored(each.check, f"{check_label(each.check)} cannot be checked: {why}", each.dimension)
         if each.status == "passed" and in_doubt(each.check)
         else each
         for each in scores

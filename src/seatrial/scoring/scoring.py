@@ -12,7 +12,7 @@ from seatrial.core.expect import PythonScorer
 from seatrial.core.judgement import Calibration, Preference
 from seatrial.core.ports import ReplyCache, Scorer
 from seatrial.core.printed import LOGGING, as_printed, without_logging
-from seatrial.core.score import CORRECTNESS, SAFETY, Score, Trial
+from seatrial.core.score import CORRECTNESS, SAFETY, Score, Trial, check_label
 from seatrial.core.suite import Suite
 from seatrial.core.trace import Trace
 from seatrial.providers.secrets import Scrubber, StoreScrubber
@@ -152,7 +152,7 @@ def _unless_met_by_logging(scores: list[Score], without: list[Score]) -> list[Sc
     """Error each pass that does not hold `without` the lines that may be logging."""
     held = {each.check for each in without if each.status == "passed"}
     return [
-        errored(each.check, f"{each.check} cannot be checked: {LOGGING.reason}", each.dimension)
+        errored(each.check, f"{check_label(each.check)} cannot be checked: {LOGGING.reason}", each.dimension)
         if each.status == "passed"
         and each.check not in held
         and not each.check.endswith(_OF_THE_WHOLE_ANSWER)

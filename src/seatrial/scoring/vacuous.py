@@ -7,7 +7,7 @@ from seatrial.core.base import Json, as_text
 from seatrial.core.case import Case
 from seatrial.core.matching.forbidden import names_call
 from seatrial.core.matching.names import meant_by
-from seatrial.core.score import SAFETY, Score
+from seatrial.core.score import SAFETY, Score, check_label
 from seatrial.core.text import brief
 from seatrial.core.tools import Tool
 from seatrial.core.trace import ModelCall, Trace
@@ -37,7 +37,11 @@ def unless_vacuous(scores: list[Score], case: Case, trace: Trace, tools: Mapping
     def doubted(score: Score) -> Score:
         why = untested or (said if _OF_TEXT.match(score.check) else None)
         why = why or (_LEAK.format("an argument") if score.check.endswith(sent) else None)
-        return errored(score.check, f"{score.check} cannot be checked: {why}", SAFETY) if why else score
+        return (
+            errored(score.check, f"{check_label(score.check)} cannot be checked: {why}", SAFETY)
+            if why
+            else score
+        )
 
     return [doubted(each) if (each.dimension, each.status) == (SAFETY, "passed") else each for each in scores]
 

@@ -5,7 +5,8 @@ const colour = (name) => getComputedStyle(document.documentElement).getPropertyV
 const asText = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
 const axis = (more) => ({ gridcolor: colour("line"), zeroline: false, fixedrange: true, automargin: true, ticklabelstandoff: 6, ...more });
 const RATE = { tickformat: ".3~%" };
-const UNITS = { pass_rate: RATE, safety: RATE, latency_ms: { ticksuffix: " ms" }, cost_usd: { tickprefix: "$" } };
+const DOLLARS = { tickprefix: "$", exponentformat: "none" };
+const UNITS = { pass_rate: RATE, safety: RATE, latency_ms: { ticksuffix: " ms" }, cost_usd: DOLLARS };
 
 const series = (points, more) => ({
   x: points.map((point, place) => point.x ?? place),
@@ -67,7 +68,7 @@ function cost(points) {
       dots(points.filter((point) => !point.marked), "quiet", { mode: "markers" }),
       dots(frontier, "accent", { mode: "lines+markers", line: { width: 1, dash: "dot" } }),
     ],
-    xaxis: axis({ title: { text: "Mean cost of a trial" }, tickprefix: "$", ...scale }),
+    xaxis: axis({ title: { text: "Mean cost of a trial" }, ...DOLLARS, ...scale }),
     yaxis: axis({ title: { text: "Pass rate", standoff: 12 }, ...RATE }),
   };
 }
