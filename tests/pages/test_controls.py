@@ -90,7 +90,7 @@ def test_a_promotion_never_replaces_one_that_its_user_has_not_seen(serve, page, 
     button(page, "Promote").dblclick()
     expect(page.locator("h1")).to_have_text("first Baseline")
     button(other, "Promote").click()
-    expect(other.get_by_role("alert")).to_contain_text("The baseline has changed")
+    expect(other.get_by_role("alert")).to_contain_text("The baseline or this run's verdict has changed")
     assert [each.run.id for each in baselines.promoted(server.store.db)] == ["first"]
     other.reload()
     button(other, "Promote").click()
