@@ -1,6 +1,7 @@
 """Print lists of runs, trials and promoted baselines."""
 
 from collections.abc import Iterable, Sequence
+from itertools import compress
 
 from rich.console import Console
 from rich.text import Text
@@ -74,25 +75,35 @@ def print_baselines(console: Console, promotions: Sequence[Promotion]) -> None:
     if not promotions:
         console.print("There is no promoted baseline. Set one with `seatrial baseline promote RUN`.")
         return
-    rows = table(
-        "Suite", "Agent", "Baseline", "Label", "Verdict", ">Pass rate", ">Trials", ">Errored", "Promoted"
+    headers = (
+        "Suite",
+        "Agent",
+        "Baseline",
+        "Label",
+        "Verdict",
+        ">Pass rate",
+        ">Trials",
+        ">Errored",
+        "Promoted",
     )
+    # Without the columns that say nothing, a usual row fits 80 columns.
+    needed = {
+        "Agent": any(each.run.agent.name != each.run.suite for each in promotions),
+        ">Errored": any(each.totals.errored for each in promotions),
+    }
+    shown = [needed.get(header, True) for header in headers]
+    rows = table(*compress(headers, shown))
     for promotion in promotions:
         run, totals = promotion.run, promotion.totals
-        rows.add_row(
+        cells: list[Text | str] = [
             *(plain(name, most=60) for name in (run.suite, run.agent.name, run.id, run.label or "-")),
             _verdict(run),
             percent(totals.pass_rate),
             f"{totals.total:,}",
             f"{totals.errored:,}",
             f"{promotion.promoted_at.astimezone():%Y-%m-%d %H:%M}",
-        )
-    # Without the columns that say nothing, a usual row fits 80 columns.
-    rows.collapse_padding = True
-    if not any(each.totals.errored for each in promotions):
-        del rows.columns[7]
-    if all(each.run.agent.name == each.run.suite for each in promotions):
-        del rows.columns[1]
+        ]
+        rows.add_row(*compress(cells, shown))
     console.print(rows)
     _print_acceptances(console, (each.run for each in promotions))
 

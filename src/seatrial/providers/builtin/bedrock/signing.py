@@ -84,7 +84,9 @@ class Signer:
             import botocore.exceptions as errors
         except ImportError:
             if not self._optional or first(self._environ, KEY_VARIABLES + PROFILE_VARIABLES):
-                raise PlatformError(f"Signing for Bedrock needs botocore. {install_hint('bedrock')}") from None
+                raise PlatformError(
+                    f"Signing for Bedrock needs botocore. {install_hint('bedrock')}"
+                ) from None
             self._has_looked = True
             return
         try:
