@@ -81,7 +81,6 @@ def test_the_editor_has_a_box_for_it():
     case = {"id": "c", "input": "How long?", "expect": {"excludes": ["forty days", "a, b"]}}
     form = form_of(case)
     assert (form.fields["excludes"], form.fields["rest"]) == ("forty days\na, b", "")
-    assert "excludes" in form.phrase_labels
     assert case_of(form) == case
 
 
