@@ -58,6 +58,11 @@ def test_a_lasting_drop_is_dated_and_stated_in_measured_figures():
     assert kinds(of_rates(*[60] * 10, *counts)) == [("lasting", "pass_rate")]
 
 
+def test_a_small_run_does_not_hide_a_lasting_drop():
+    runs = [passing(count, 100) for count in [95] * 12 + [60] * 3]
+    assert ("lasting", "pass_rate") in kinds(trend(map(outcomes, [*runs, passing(10, 10)])))
+
+
 def test_a_slide_is_dated_and_ends_at_the_newest_runs_figure():
     counts = (95, 94, 96) * 3 + (90, 85, 79, 73, 68, 62, 56, 50)
     found = trend(outcomes(passing(count), f"r{day}") for day, count in enumerate(counts))

@@ -164,6 +164,12 @@ class _History:
 
     def declines(self) -> tuple[int, tuple[Alarm, ...]]:
         """Return how many runs were searched for a drift in pass rate, and the alarms on lasting drops and drift."""
+        # A small run or two must not hide a standing alarm. After a third, the suite has shrunk.
+        sizes = [len(run.columns) for run in self._runs]
+        for last in (2, 1):
+            if len(sizes) > last and max(sizes[-last:]) < _LEAST_SHARED * sizes[-last - 1]:
+                del self._runs[-last:]
+                break
         searched, alarms = 0, []
         for metric in _METRICS:
             runs, shared, values = self._series(metric, len(self._runs))
