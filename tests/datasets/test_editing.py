@@ -152,6 +152,19 @@ def test_a_simulated_user_becomes_a_script_and_the_suites_checks_are_not_doubled
     assert "simulated_user" not in saved
 
 
+def test_a_case_from_a_trial_joins_the_file_of_its_original(project, store):
+    for name in "ab":
+        cases = [{"id": f"{name}{n}", "input": "Hi", "expect": {"contains": "refund"}} for n in (1, 2)]
+        project.write(f"cases/{name}.yaml", cases)
+    path = project.write("suite.yaml", {"name": "s", "cases": ["cases/*.yaml"]})
+    run_long_ago(store, path, 1)
+    store.add_trials("old", [Trial(Result("a2", 1, "failed"), Trace(), (), "")])
+    editor = CaseEditor(store, path, "me", trusted=False)
+    add_from_trial(editor, store.find_run("old"), "a2", 1)
+    assert editor.editable.place_of("a2-regression") == "cases/a.yaml"
+    assert list(editor.editable.cases) == ["a1", "a2", "a2-regression", "b1", "b2"]
+
+
 def test_an_imported_trial_brings_its_input_and_what_its_tools_said(project):
     support(project)
     call = {"id": "1", "type": "function", "function": {"name": "find", "arguments": '{"id": "A1"}'}}

@@ -43,6 +43,10 @@ class InvalidCase(InputError):
         self.errors = errors
 
 
+def _is_in_a_list(origin: Origin) -> bool:
+    return bool(origin.line) or any(isinstance(step, int) for step in origin.place)
+
+
 def version_of(case: Case) -> str:
     """Return the digest by which a concurrent edit of a case is detected."""
     return digest(case)
@@ -156,15 +160,17 @@ class EditableSuite:
             return text_of(self._file_around(self.origins[case_id]), self.place_of(case_id))
         return None
 
-    def write(self, case_id: str, new: Case | None, text: CaseText | None = None) -> "EditableSuite":
+    def write(
+        self, case_id: str, new: Case | None, text: CaseText | None = None, like: Case | None = None
+    ) -> "EditableSuite":
         """Change, add or remove one case, and return the suite as it then is. Raises `ChangedMeanwhile`.
 
         A draft of the file is read first, and must differ in this case alone. `text` is how and where the new case
-        was once written, and is used if it still means that case.
+        was once written, and is used if it still means that case. A case added `like` another joins its file.
         """
         old = self.cases.get(case_id)
         beside = self.origins[case_id] if old else text and self._old_neighbour(text)
-        origin = beside or self._insertion_origin()
+        origin = beside or self._writable_origin(like) or self._insertion_origin()
         if reason := why_read_only(origin):
             raise InputError(reason)
         file = self._file_around(origin)
@@ -178,6 +184,13 @@ class EditableSuite:
             raise InputError(f"{name} was left as it is: {error}") from None
         after.reading.stamps[file.source.path] = file.source.replace_with(content)
         return after
+
+    def _writable_origin(self, case: Case | None) -> Origin | None:
+        """Return where a case is written, if that file can take any other case. A table may lack the columns."""
+        origin = self.origins.get(case.id) if case else None
+        if origin is None or origin.source or why_read_only(origin):
+            return None
+        return origin if _is_in_a_list(origin) else None
 
     def _first_sound(
         self, file: FileOfCases, drafts: Iterable[tuple[str, int]], case_id: str, new: Case | None
@@ -276,9 +289,7 @@ class EditableSuite:
     def _insertion_origin(self) -> Origin:
         """Return where a new case goes: after the last editable case in a list, or else in the suite file."""
         for origin in reversed(self.origins.values()):
-            if not why_read_only(origin) and (
-                origin.line or any(isinstance(step, int) for step in origin.place)
-            ):
+            if not why_read_only(origin) and _is_in_a_list(origin):
                 return origin
         return Origin(next(iter(self.origins.values())).document._replace(path=self.path), ("cases", 0))
 

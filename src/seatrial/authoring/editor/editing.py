@@ -177,7 +177,7 @@ class CaseEditor:
             )
             if needs_a_model and (why := why_no_embeddings(editable.suite)):
                 raise InvalidCase([FieldError(("expect", "similar_to"), why)])
-            return written_case(self._write(editable, case.id, case, version, note), case.id)
+            return written_case(self._write(editable, case.id, case, version, note, like=like), case.id)
 
     def save_file(self, file: Path, version: str | None) -> WrittenCase:
         """Save the case in a file. `version` defaults to the one in the file's first line."""
@@ -267,6 +267,7 @@ class CaseEditor:
         version: str | None,
         note: str,
         text: CaseText | None = None,
+        like: Case | None = None,
     ) -> EditableSuite:
         old = editable.cases.get(case_id)
         _require_version(case_id, old, version)
@@ -282,7 +283,7 @@ class CaseEditor:
         ):
             add_revision(db, suite, case_id, Revision(0, now, None, as_written(old), text=found))
         try:
-            after = _cache(self.store, editable.write(case_id, new, text))
+            after = _cache(self.store, editable.write(case_id, new, text, like))
         except ChangedMeanwhile:
             message = "Someone saved one of the suite's files just now, so nothing was written. Try again."
             raise Conflict(message) from None

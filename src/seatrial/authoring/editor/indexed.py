@@ -57,8 +57,10 @@ class _IndexedSuite(EditableSuite):
             return True
         return False
 
-    def write(self, case_id: str, new: Case | None, text: CaseText | None = None) -> EditableSuite:
-        after = super().write(case_id, new, text)
+    def write(
+        self, case_id: str, new: Case | None, text: CaseText | None = None, like: Case | None = None
+    ) -> EditableSuite:
+        after = super().write(case_id, new, text, like)
         if isinstance(after, _IndexedSuite):
             save_index(self._indexes, self.path, after._index, after.reading)
         return after
