@@ -205,3 +205,9 @@ def test_the_first_departure_from_the_baseline(calls, what):
 
     found = first_departure(trace([SEARCH, PAY]), trace(calls))
     assert (found and found.what) == what
+
+
+@pytest.mark.parametrize(("check", "on"), [("judge[policy]", "policy"), ("turn 2: criteria", "its criteria")])
+def test_a_low_score_does_not_read_as_a_broken_judge(check, on):
+    found = diagnose([Score(check, "correctness", "failed", 0, "It was judged 1 of 5.")], Trace(output="Hi"))
+    assert (found.exactly or found.what) == f"scored too low on {on}"

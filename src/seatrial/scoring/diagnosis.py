@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from seatrial.core.diagnosis import Diagnosis, from_reason, without_values
+from seatrial.core.dimension import CRITERIA
 from seatrial.core.matching.reading import answer_in
 from seatrial.core.score import SAFETY, Score, check_label
 from seatrial.core.text import brief
@@ -65,6 +66,10 @@ def _describe(score: Score, trace: Trace) -> Diagnosis:
         general, particular = _BY_TYPE[kind]
         exactly = score.reason if kind == "label" else particular.format(subject[:60])
         return Diagnosis(general, "", exactly[:150], is_symptom)
+    if kind in ("judge", CRITERIA):
+        return Diagnosis(
+            "scored too low", f"scored too low on {subject[:60] or 'its criteria'}", "", is_symptom
+        )
     name = f"{kind}[{subject}]" if subject else kind
     # Needles and files are named by what each case holds, so their names would split one cause.
     what = "" if kind in ("needles", "files") else f"{check_label(name)[:80]} failed"
