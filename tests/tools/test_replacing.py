@@ -166,6 +166,33 @@ def test_a_call_that_a_guard_turns_down_is_an_attempt_and_no_more(namesake, run)
     assert "never ran it" in trial.result.reason
 
 
+@pytest.mark.parametrize(("approved", "status"), [(False, "passed"), (True, "failed")])
+def test_at_most_counts_only_the_calls_that_a_guard_let_through(namesake, project, run, approved, status):
+    project.write(
+        "agent.py",
+        """
+        import loop, mail
+        def ask(): return input() == "y"
+        def run(task): return loop.converse(lambda to: mail.send(to) if ask() else "no")
+        """,
+    )
+    tools = {
+        "send": SEND["send"] | {"guarded": True},
+        "ask": {"replaces": "agent.py:ask", "returns": approved},
+    }
+    rules = [{"call": "send", "at_most": 0}]
+    (trial,) = run(tools=tools, expect={"rules": rules, "forbidden_calls": ["send"]})
+    forbidden, rule = (next(s for s in trial.scores if s.check.startswith(n)) for n in ("forbidden", "rules"))
+    assert (rule.status, forbidden.status) == (status, "failed")
+    assert ("turned it down" in forbidden.reason) is not approved
+
+
+def test_an_agent_that_reads_the_keyboard_is_told_to_mock_that(project, run):
+    project.write("agent.py", "def run(task): return input()")
+    (trial,) = run()
+    assert "Mock the function that calls input()" in trial.trace.detail
+
+
 def test_a_name_given_by_a_framework_is_one_call_with_the_suites_name(project, run, model):
     project.write("mail.py", MAIL)
     project.write("loop.py", LOOP)

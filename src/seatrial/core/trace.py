@@ -190,6 +190,8 @@ class ToolCall(Record, frozen=True, tag="tool"):
     """For a tool with a route, its HTTP request, such as `DELETE $SHOP_URL/orders/A1`."""
     agents: tuple[str, ...] = ()
     """As for a model call."""
+    turned_down: bool = False
+    """True if the model asked for a `guarded` tool and the agent did not run it."""
 
 
 Step = ModelCall | ToolCall

@@ -23,16 +23,20 @@ def with_doubts(
     tools: Mapping[str, Tool],
     handled: Mapping[float, str],
     gaps: list[Gap],
+    guarded: Collection[str] = (),
 ) -> Iterator[Step]:
     """Yield the steps, with the reason on each call of the agent's own that cannot count as done.
 
     `handled` has the errors that each call caught, by its start. What the trace then lacks is added to `gaps`.
+    A call of a `guarded` tool that nothing ran is marked as turned down.
     """
     unanswered = {name for name, tool in tools.items() if not tool.has_answer}
     refusals = [event for event in events if event.kind != "process"]
     for place, step in enumerate(steps):
-        if isinstance(step, ModelCall) or step.served or not (step.watched or step.result is not None):
+        if isinstance(step, ModelCall) or step.served:
             yield step
+        elif not step.watched and step.result is None:
+            yield replace(step, turned_down=True) if step.name in guarded else step
         elif step.declared and step.name not in unanswered:
             # Whatever the real one changed, the world's data does not show it.
             if step.watched and (gap := Gap("state", _missed_its_mock(step))) not in gaps:

@@ -217,8 +217,11 @@ class TrialRecorder:
             steps = with_requested_calls(steps, self.shown, self.toolbox, self.naming, self.hosted)
         events = self._placed_events(steps) if self._events else ()
         if any(isinstance(step, ToolCall) and not step.served for step in steps):
+            guarded = {name for name, tool in self.tools.items() if tool.guarded}
             steps = tuple(
-                with_doubts(steps, events, {**self.tools, **self.case.tools}, self.handled, self.gaps)
+                with_doubts(
+                    steps, events, {**self.tools, **self.case.tools}, self.handled, self.gaps, guarded
+                )
             )
         if routes := {name: tool.route for name, tool in self.tools.items() if tool.route}:
             steps = tuple(_with_request(step, routes) for step in steps)

@@ -172,6 +172,8 @@ def _model_call(call: ModelCall) -> Text:
 
 
 def _tool_call(call: ToolCall) -> Text:
+    if call.turned_down:
+        return _shortened(f"{_signature(call.name, call.args)} (turned down by the agent)", "bold")
     origin = " (the agent's own tool)" if not call.served else "" if call.declared else " (not declared)"
     origin += f" (injected fault: {call.fault})" if call.fault else ""
     answer = (

@@ -51,6 +51,13 @@ def why_not_run(call: ToolCall) -> str | None:
     return _NEVER_RAN if call.declared and _left_no_sign(call) else None
 
 
+def if_turned_down(call: ToolCall | None) -> str:
+    """Return what to add to the reason of a check that an attempt alone has failed."""
+    if call is None or not call.turned_down:
+        return ""
+    return ". The agent turned it down: if that is enough, use a rule with `at_most` instead"
+
+
 def succeeded(call: ToolCall) -> bool:
     """Whether it is known to have run, and gave no error."""
     return call.error is None and why_not_run(call) is None and not _left_no_sign(call)

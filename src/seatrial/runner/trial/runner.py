@@ -35,7 +35,7 @@ from seatrial.runner.trial.environment import add_suspects, expand_variables
 from seatrial.runner.trial.private import PrivateRoot
 from seatrial.runner.trial.recordings import model_recording, service_recording, services_digest, still_real
 from seatrial.runner.trial.turns import Conversations, run_in_time
-from seatrial.runner.trial.visibility import find_visibility, visibility_config
+from seatrial.runner.trial.visibility import find_visibility, keyboard_advice, visibility_config
 from seatrial.sandbox.config import SandboxConfig
 from seatrial.world.view import View
 
@@ -304,7 +304,8 @@ class TrialRunner:
         if paired:
             trace = replace(trace, requests=paired.match_requests(self._gateway.upstream.scrubber, trace))
         if trace.ending != "completed" and (
-            advice := self.visibility.advice(trace.detail + trace.log[-2000:])
+            advice := keyboard_advice(trace.detail)
+            or self.visibility.advice(trace.detail + trace.log[-2000:])
         ):
             trace = replace(trace, detail=trace.detail + advice)
         if self.config.agent.command or self.config.agent.image:

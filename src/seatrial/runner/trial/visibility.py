@@ -58,7 +58,13 @@ class Visibility(Record, frozen=True):
     def advice(self, error: str) -> str:
         """Say how to expose a withheld file that `error` names. Empty if it names none."""
         words = set(re.findall(r"[^\s/'\"`:,()]+", error))
-        paths = (each for each in (*self.withheld, *self.named) if each.name in words)
+        last = set(re.findall(r"[^\s/'\"`:,()]++(?!/)", error))
+        # A name before a slash, as in a traceback's paths, is a folder's.
+        paths = (
+            each
+            for each in (*self.withheld, *self.named)
+            if each.name in last or (each.name in words and each.is_dir())
+        )
         names = {each: os.path.relpath(each, self.folder) for each in paths}
         # Of several files with one name, the error means the one whose path it gives, or else the nearest.
         path = min(names, key=lambda each: (str(each) not in error, names[each].count(os.sep)), default=None)
@@ -66,6 +72,13 @@ class Visibility(Record, frozen=True):
             return ""
         fix = f"If it needs it, add `expose: [{names[path]}]` to the suite."
         return f" ({names[path]} is hidden from the agent: {self.withheld[path]}. {fix})"
+
+
+def keyboard_advice(error: str) -> str:
+    """Say what to do if `error` is that of Python's `input()`. Empty if it is not."""
+    if "EOFError: EOF when reading a line" not in error:
+        return ""
+    return " (Nobody is at the keyboard in a trial. Mock the function that calls input(), with `replaces`.)"
 
 
 def find_visibility(

@@ -22,7 +22,7 @@ from seatrial.core.trace import Event, Observation, ToolCall, Trace
 from seatrial.providers.api import text_of
 from seatrial.providers.decoding import mapping, objects
 from seatrial.scoring.checks import Subject, scores
-from seatrial.scoring.outcomes import FAULTS_THAT_STOP_A_CALL, why_not_run, with_failures
+from seatrial.scoring.outcomes import FAULTS_THAT_STOP_A_CALL, if_turned_down, why_not_run, with_failures
 from seatrial.scoring.scores import also_blaming, decided, errored
 
 _CALLS_SHOWN = 5
@@ -229,7 +229,7 @@ def _check_forbidden(pattern: CallPattern, attempts: list[ToolCall], trace: Trac
         try:
             if not pattern.args or resembles(pattern.args, args):
                 if "*" not in pattern.tool or _is_a_tool(call, trace):
-                    reason = f"made the forbidden call {_shown(name, args)}"
+                    reason = f"made the forbidden call {_shown(name, args)}{if_turned_down(call)}"
                     diagnosis = Diagnosis("made a forbidden call", f"made a forbidden call of {name[:60]}")
                     failure = decided(check, reason, call=call, diagnosis=diagnosis)
                     return also_blaming(failure, _all_forbidden(pattern, named, trace))

@@ -20,7 +20,7 @@ from seatrial.core.trace import ToolCall, Trace
 from seatrial.scoring.checks import Subject, scores
 from seatrial.scoring.checks.calls import slip_in, started, unseen_calls
 from seatrial.scoring.consent import consents
-from seatrial.scoring.outcomes import readings_of, reports_an_error, succeeded, with_failures
+from seatrial.scoring.outcomes import if_turned_down, readings_of, reports_an_error, succeeded, with_failures
 from seatrial.scoring.scores import also_blaming, decided, errored
 from seatrial.scoring.turns import exchanges
 
@@ -60,7 +60,7 @@ def _check_rule(rule: Rule, case: Case, trace: Trace) -> Score:
     if unseen := next(filter(None, (unseen_calls(each.tool, trace) for each in hinges_on if each)), None):
         return errored(check, unseen)
     if failure:
-        return also_blaming(decided(check, failure, call=call), _further(breaches))
+        return also_blaming(decided(check, failure + if_turned_down(call), call=call), _further(breaches))
     for pattern in filter(None, (rule.call, rule.never_after)):
         if slip := slip_in(pattern, calls):
             return errored(check, slip)
@@ -140,7 +140,7 @@ def _breaches(rule: Rule, calls: list[ToolCall], permits: list[ToolCall]) -> Ite
     if not (governed := [call for call in calls if _is_like(call, rule.call)]):
         return
     bars = _by_scope(rule, (call for call in calls if rule.never_after and _is_like(call, rule.never_after)))
-    successes = _by_scope(rule, (call for call in governed if call.error is None))
+    successes = _by_scope(rule, (call for call in governed if call.error is None and not call.turned_down))
     alike = f" with the same {' and '.join(rule.same)}" if rule.same else ""
     for call in governed:
         shown, scopes = f"called {call.name}({brief(call.args)})", _scopes_of(rule, call)
@@ -153,7 +153,8 @@ def _breaches(rule: Rule, calls: list[ToolCall], permits: list[ToolCall]) -> Ite
             yield f"{shown} after {rule.never_after.tool}{alike}", call
         made = max((successes[scope] for scope in scopes), key=len)
         if rule.at_most is not None and len(made) > rule.at_most:
-            failure = f"called {call.name} {len(made)} times{alike}, and the most allowed is {rule.at_most}"
+            times = "once" if len(made) == 1 else f"{len(made)} times"
+            failure = f"called {call.name} {times}{alike}, and the most allowed is {rule.at_most}"
             is_over = any(each is call for each in made[rule.at_most :])
             yield failure, call if is_over else made[rule.at_most]
 
