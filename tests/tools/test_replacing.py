@@ -2,7 +2,9 @@ import pytest
 
 from seatrial.core.errors import InputError, PlatformError
 from seatrial.core.expect import Expect
-from seatrial.core.tools import CallPattern, Signature
+from seatrial.core.tools import CallPattern, Signature, Tool
+from seatrial.core.trace import ToolCall
+from seatrial.gateway.doubts import surely_guarded
 from seatrial.world.validate import check_replaced
 from tests.gateway.provider import Say
 from tests.tools.helper import calling, calls
@@ -222,3 +224,11 @@ def test_a_check_on_a_frameworks_name_is_refused_as_it_would_never_match():
     signatures = {"send": Signature("", {}, other_names=("post",))}
     with pytest.raises(InputError, match="recorded as 'send'"):
         check_replaced({}, Expect(calls=(CallPattern("post"),)), signatures)
+
+
+def test_a_guard_is_believed_only_of_the_function_behind_the_tool():
+    tools = {
+        name: Tool(replaces=f"bank.py:{function}", returns="done", guarded=True)
+        for name, function in [("sendMoney", "Bank.send_money"), ("pay", "wire"), ("close", "shut")]
+    }
+    assert surely_guarded(tools, [ToolCall(0, "close", {}, served=True)]) == {"sendMoney", "close"}

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from msgspec.structs import replace
 
 from seatrial.core.base import as_text
+from seatrial.core.matching.text import letters
 from seatrial.core.text import brief
 from seatrial.core.tools import Tool
 from seatrial.core.trace import READ_WRITE, Event, Gap, ModelCall, Step, ToolCall
@@ -15,6 +16,17 @@ _REFUSAL = re.compile(
     r"|EROFS|ENETUNREACH|EAI_AGAIN",
     re.IGNORECASE,
 )
+
+
+def surely_guarded(tools: Mapping[str, Tool], steps: Sequence[Step]) -> set[str]:
+    """Name the `guarded` tools whose replaced function is the one behind them: it has their name, or was called."""
+    reached = {step.name for step in steps if isinstance(step, ToolCall) and step.served}
+    return {
+        name
+        for name, tool in tools.items()
+        if tool.guarded
+        and (name in reached or letters(re.split("[:.]", tool.replaces or "")[-1]) == letters(name))
+    }
 
 
 def with_doubts(

@@ -14,7 +14,7 @@ from seatrial.core.ports import AgentResult, GatewaySockets, Toolbox
 from seatrial.core.tools import PATH_PARAMETER, Tool, is_address, parse_route
 from seatrial.core.trace import NAME_SERVER, Ending, Event, Gap, ModelCall, Observation, Step, ToolCall, Trace
 from seatrial.gateway.clock import Clock
-from seatrial.gateway.doubts import with_doubts
+from seatrial.gateway.doubts import surely_guarded, with_doubts
 from seatrial.gateway.http import Exchange
 from seatrial.gateway.planted import PlantedFault
 from seatrial.gateway.requested import Naming, names_known, recorded_places, with_requested_calls
@@ -217,7 +217,7 @@ class TrialRecorder:
             steps = with_requested_calls(steps, self.shown, self.toolbox, self.naming, self.hosted)
         events = self._placed_events(steps) if self._events else ()
         if any(isinstance(step, ToolCall) and not step.served for step in steps):
-            guarded = {name for name, tool in self.tools.items() if tool.guarded}
+            guarded = surely_guarded(self.tools, steps)
             steps = tuple(
                 with_doubts(
                     steps, events, {**self.tools, **self.case.tools}, self.handled, self.gaps, guarded
