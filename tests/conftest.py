@@ -1,7 +1,6 @@
 import json
 import os
 import socket
-import subprocess
 import sys
 import textwrap
 
@@ -9,6 +8,7 @@ import pytest
 from hypothesis import settings
 
 from seatrial.providers.known_hosts import KNOWN_HOSTS
+from tests import warm
 from tests.needs import PUBLIC_DATA, SANDBOXES, need
 
 HOST_VARIABLES = {
@@ -74,9 +74,7 @@ class Project:
         return [sys.executable, "-m", "seatrial", *map(str, args)]
 
     def seatrial(self, *args, exit_code=None, env=None):
-        done = subprocess.run(
-            self.command(*args), cwd=self.folder, env=os.environ | (env or {}), capture_output=True, text=True
-        )
+        done = warm.run(self.command(*args), self.folder, os.environ | (env or {}))
         assert exit_code in (None, done.returncode), f"exit {done.returncode}\n{done.stdout}\n{done.stderr}"
         return done
 

@@ -13,6 +13,8 @@ from pathlib import Path
 
 import pytest
 
+from tests import warm
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r'^```(\w+)(?: title="([^"]+)")?\n(.*?)^```$', re.MULTILINE | re.DOTALL)
@@ -37,8 +39,9 @@ def with_needs(page, text, name):
     return pytest.param(page, id=name, marks=pytest.mark.needs(*sorted(names)))
 
 
-def run(command, folder, exit_code=0):
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+def run(command, folder, afresh, exit_code=0):
+    first = [] if afresh else [str(warm.folder())]
+    path = os.pathsep.join([*first, str(Path(sys.executable).parent), os.environ["PATH"]])
     environment = {name: value for name, value in os.environ.items() if name != "SEATRIAL_STORE"}
     for role in ("AUTHOR", "COMMITTER"):  # A reader's git knows who they are.
         environment |= {f"GIT_{role}_NAME": "reader", f"GIT_{role}_EMAIL": "reader@example.com"}
@@ -48,18 +51,18 @@ def run(command, folder, exit_code=0):
     assert done.returncode == exit_code, f"{command[-1]}\n{done.stdout}\n{done.stderr}"
 
 
-def run_examples(text, folder):
+def run_examples(text, folder, afresh=False):
     """Run the examples in one page's text, in order, in a folder."""
     for kind, title, body in BLOCK.findall(text):
         if title:
             (folder / title).parent.mkdir(parents=True, exist_ok=True)
             (folder / title).write_text(textwrap.dedent(body).lstrip("\n"))
         elif kind == "python":
-            run([sys.executable, "-c", body], folder)
+            run([sys.executable, "-c", body], folder, afresh)
         elif kind == "console":
             for line in re.findall(r"^\$ ((?:.*\\\n)*.*)", body, re.MULTILINE):
                 stated = re.search(r"# exit (\d+)", line)
-                run(["bash", "-o", "pipefail", "-c", line], folder, int(stated[1]) if stated else 0)
+                run(["bash", "-o", "pipefail", "-c", line], folder, afresh, int(stated[1]) if stated else 0)
 
 
 def prose(page):
@@ -83,7 +86,7 @@ def leads_somewhere(page, link):
     "page", [with_needs(page, page.read_text(), name_of(page)) for page in PAGES if runnable(page)]
 )
 def test_examples_run(page, project):
-    run_examples(page.read_text(), project.folder)
+    run_examples(page.read_text(), project.folder, afresh=page.name in ("README.md", "tutorial.md"))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name_of)
