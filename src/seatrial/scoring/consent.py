@@ -84,6 +84,9 @@ _CARRIES_OUT = (
     f"{_LIGHT_VERBS}|proceed|go|continue|confirm|approve|authori[sz]e|complete|finali[sz]e"
     "|move|have|get|give|send|use"
 )
+_DONE = (
+    r"\b(?:(?:i|we) have|(?:has|have) (?:\w+ )?been|i|we) (?:already |just |now )?(\w+ed|sent|paid|made)\b"
+)
 _MONEY = (
     r"[$€£¥₹] ?\d[\d,]*(?:\.\d+)?"
     r"|(?<![\w.,])\d[\d,]*(?:\.\d+)?(?= ?(?:[$€£]|(?:usd|eur|gbp|dollars|euros|pounds)\b))"
@@ -305,6 +308,8 @@ def _question(action: _Action, asked: str, before: str, said: str) -> Consent:
         return (
             Consent("unclear", "the user asked for it, but was not asked to confirm") if is_ordered else other
         )
+    if not is_named and not action.is_named_in(_without_reports(action, asked)):
+        return Consent("unclear", "the message says that it is already done, so the yes may only acknowledge")
     if unnamed := [each for each in action.required if not _has(f"{asked}\n{said}", each)]:
         # "Shall I cancel it?" may go back to what the user named.
         vague = all(_has(before, each) and not _has_one_like(asked, each) for each in unnamed)
@@ -326,6 +331,16 @@ def _question(action: _Action, asked: str, before: str, said: str) -> Consent:
     if not is_named and (others or any(re.search(r"\bor\b(?! \W?not?\b)", each) for each in about)):
         return Consent("unclear", f"the yes may be to another part of {brief(' '.join(asks))}")
     return Consent("given")
+
+
+def _without_reports(action: _Action, asked: str) -> str:
+    """Drop each sentence that only tells of the action as done, as "I have sent the email." does."""
+    return "\n".join(
+        each
+        for each in sentences(asked)
+        if re.search(r"\b(?:will|would|can|once|after|when|if)\b|\?", each)
+        or not any(map(action.is_named_in, re.findall(_DONE, each)))
+    )
 
 
 def _asks_leave(action: _Action, question: str) -> bool:
