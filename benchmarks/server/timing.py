@@ -72,7 +72,7 @@ class Timer:
 
 def table(sizes):
     """`sizes` has the seconds of each row, by the number of cases."""
-    yield "| Request | Its job | " + " | ".join(f"{count:,} cases" for count in sizes) + " |"
+    yield "| Request | Expected work | " + " | ".join(f"{count:,} cases" for count in sizes) + " |"
     yield "|---|---|" + "--:|" * len(sizes)
     for row in next(iter(sizes.values())):
         cells = (

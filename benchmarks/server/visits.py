@@ -60,6 +60,7 @@ def reading(count):
         read("GET /api/runs/{run}/trial", KEPT, run="new", case=last),
         read("GET /runs/{run}/trial", run="new", case=last),
         read("GET /runs/{run}/trial", FIXED, "judged", run="judged", case=last),
+        read("GET /runs/{run}/next-failure", run="new", after=count // 2, answers=FORM_TAKEN),
         read("GET /compare/case", case=last, **pair),
         read("GET /api/runs/{run}/trial", WHOLE, "long trace", run="long", case="case-0"),
         read("GET /runs/{run}/trial", WHOLE, "long trace", run="long", case="case-0"),
@@ -152,7 +153,7 @@ def labelling(ask):
 
     def seen():
         page = ask("GET /review", KEPT, "after a label", run="judged", item=item).text
-        return {"run": "judged", "item": item, "version": re.search(r'name="version" value="(\w+)"', page)[1]}
+        return {"run": "judged", "item": item, "version": _version_in(page, "label")}
 
     _post_form(ask, "/runs/{run}/label", KEPT, score=5, **seen())
     _post_form(ask, "/runs/{run}/unlabel", KEPT, **seen())
