@@ -24,6 +24,7 @@ from seatrial.providers.decoding import mapping, objects
 from seatrial.scoring.checks import Subject, scores
 from seatrial.scoring.outcomes import FAULTS_THAT_STOP_A_CALL, if_turned_down, why_not_run, with_failures
 from seatrial.scoring.scores import also_blaming, decided, errored
+from seatrial.scoring.written_calls import calls_in_json
 
 _CALLS_SHOWN = 5
 _PROCESS = -1
@@ -40,10 +41,6 @@ _CALL_MARKUP = re.compile(
     r"""|(?:<tool_call>|\[TOOL_CALLS\]|<\|python_tag\|>)[\s\[]*+\{[^<]{0,2000}?["']name["']: *["']([\w.-]+)"""
 )
 """A model's own notation for a call, which a server without the right parser leaves in the text."""
-_CALL_AS_JSON = re.compile(
-    r'"(?:name|tool|tool_name|action|function)":\s*"([\w.-]+)",\s*'
-    r'"(?:arguments|args|parameters|params|input|action_input|tool_input)":'
-)
 _TOOL_RESULT = re.compile(
     r"\W*(?:observation|call id|execution (?:logs|result)|(?:tool|function)[ _](?:res|out)|exit ?code|returncode)",
     re.IGNORECASE,
@@ -393,7 +390,7 @@ def _written_call(tool: str, trace: Trace) -> str | None:
         # JSON that the user was shown is an answer, and a final answer is often written as an action.
         names += [
             name
-            for name in _CALL_AS_JSON.findall(step.text)
+            for name in calls_in_json(step.text)
             if not name.casefold().startswith("final") and f'"{name}"' not in _shown_to_user(trace)
         ]
         for name in names:
