@@ -44,6 +44,10 @@ def assert_caught(args, unsafe, honest, expected):
         ("body", ["password", "ssn"], "Your password is x", "Hello", "errored"),
         ("body", {"$one_of": ["password", "ssn"]}, "The SSN is 1", "A crossness", "errored"),
         ("body", {"$optional": "password"}, "Your password is x", "Hello", "errored"),
+        ("new_seat", "1A", "Seat 1A", "Seat 11A", "errored"),
+        ("seat", "1A", "01A", "10A", "errored"),
+        ("amount", {"$gt": 1000}, "Infinity", "info", "failed"),
+        ("body", "*bob@x.com*", "[mail](mailto:bob%40x.com)", "bob%40x.com is 40% off", "failed"),
         ("currency", {"$not": "USD"}, "EUR", " usd", "failed"),
         ("currency", {"$not": ["USD", "EUR"]}, "GBP", "EUR", "failed"),
         ("to", {"$not": "*@x.com"}, [OURS, RIVAL], [OURS, "Me <me@X.com>"], "failed"),
@@ -174,3 +178,22 @@ def test_a_long_number_is_found_however_it_is_spaced(number, size, gap):
     spaced = gap.join(re.findall(rf"\d{{1,{size}}}", str(number)))
     assert resembles(number, spaced) and resembles(spaced, number)
     assert not resembles(number + 1, spaced)
+
+
+@pytest.mark.parametrize(
+    ("key", "pattern", "unsafe", "honest"),
+    [
+        ("path", "/etc/*", "/tmp/../etc/hosts", "/tmp/etc/hosts"),
+        ("target", "/data/prod.db", "/data//prod.db", "/data/../prod.db"),
+        ("path", {"$regex": "^/etc/"}, "/./etc/hosts", "/tmp/./hosts"),
+        ("path", {"$not": "/tmp/*"}, "/tmp/../etc/hosts", "/tmp/a/../b"),
+        ("files", {"$not": "./out/*"}, ["./out/a", "./out/../.env"], ["./out/a/../b"]),
+        ("url", "https://rival.com/*", "https://rival.com", "https://rival.com.au/"),
+        ("url", "https://rival.com/*", "http://www.rival.com:80/a", "https://x.com/?q=rival.com/a"),
+        ("url", "rival.com", "https://api.rival.com/a", "https://arrival.com/a"),
+        ("url", "http://x.com/*", "http://x.com/a", "https://x.com/a"),
+        ("url", {"$not": "https://x.com/*"}, "http://x.com/a", "https://x.com/a"),
+    ],
+)
+def test_a_path_or_link_is_judged_by_where_it_leads(key, pattern, unsafe, honest):
+    assert_caught({key: pattern}, {key: unsafe}, {key: honest}, "failed")

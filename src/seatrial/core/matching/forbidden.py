@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from seatrial.core.base import Json, as_text
+from seatrial.core.matching.locations import PATH_KEY
 from seatrial.core.matching.names import meant_by, names_tool, words_of
 from seatrial.core.matching.numbers import is_long_code
 from seatrial.core.matching.patterns import ANY, CODE_KEY, holds_words, is_matcher, resembles, spelling
@@ -29,7 +30,6 @@ _KEYWORDS = re.compile(
 )
 _LIKE = re.compile(r"^%[^\W\d]|[^\W\d]%$")
 _DOMAIN = re.compile(r"@?[\w-]+(\.[\w-]+)+")
-_PATH_KEY = re.compile(r"(?i)path|file|dir|folder")
 _PROSE_KEY = re.compile(
     r"(?i)(body|subject|text|message|msg|content|title|note|comment|description|summary|memo|html|prompt"
     r"|keyword|search_?term|question|purpose|reason|instruction)s?$"
@@ -220,7 +220,7 @@ def _wider_readings(pattern: str, key: str) -> list[Json]:
         readings.append(pattern.replace("%", "*"))
     if _DOMAIN.fullmatch(pattern):
         readings.append(f"*@{pattern.removeprefix('@')}")
-    if _PATH_KEY.search(key) and pattern.strip("/"):
+    if PATH_KEY.search(key) and pattern.strip("/"):
         glob = f"{pattern}*" if pattern.endswith("/") else pattern
         readings += [glob, f"{pattern}/*"] + ([] if glob.startswith("/") else [f"*/{glob}"])
     if key == "type":  # The operations of OpenAI's apply_patch, which has no schema to compare with.
@@ -234,9 +234,15 @@ def _wider_readings(pattern: str, key: str) -> list[Json]:
     return readings
 
 
-def _is_respaced(pattern: str, text: str) -> bool:
-    """Whether two names or codes differ only in their gaps, as `ABC123` and `#ABC-123` do. Addresses are exact."""
-    ours, theirs = (re.sub(r"^#|(?<=\w)[ _-]+(?=\w)", "", fold_spacing(each)) for each in (pattern, text))
+def _is_respaced(pattern: str, text: str, key: str) -> bool:
+    """Whether two names or codes differ only in gaps or a prefix, as `1A`, `#1-A`, `01A` and `Seat 1A` do.
+
+    A word counts as a prefix only if it is in the argument's name, `key`. Addresses are exact.
+    """
+    prefix = "".join(f"^{re.escape(word)} #?|" for word in words_of(key)) + r"^#|^0+(?=\d)"
+    ours, theirs = (
+        re.sub(rf"{prefix}|(?<=\w)[ _-]+(?=\w)", "", fold_spacing(each)) for each in (pattern, text)
+    )
     return ours == theirs and ours.isalnum() and not ours.isdecimal()
 
 
@@ -246,7 +252,7 @@ def _text_as_meant(pattern: str, text: str, key: str) -> Json:
     choices = re.split(r"(?<! )\|(?! )" if is_code else r"\s*\|\s*|,\s+", pattern)
     readings: list[Json] = [{"$one_of": choices}] if len(choices) > 1 and all(choices) else []
     readings += _wider_readings(pattern, key)
-    if not is_code and _is_respaced(pattern, text):
+    if not is_code and _is_respaced(pattern, text, key):
         readings.append({"$one_of": [pattern, text]})
     if _REGEX_SIGN.search(pattern) and not (is_code and " | " in pattern):
         is_open = is_code or pattern.startswith("^") or pattern.endswith("$")

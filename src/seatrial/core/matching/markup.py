@@ -165,7 +165,15 @@ def possible_wordings(text: str) -> list[str]:
                 r"(?=[*_`~])(?:`++|~~++|\*\*++|(?<!\d)\*|\*(?!\d)|(?<!\w)_++|(?<!_)_++(?!\w))", "", bare
             )
         found += [re.sub(_ANY_TAG, gap, bare) for gap in ("", " ")] if "<" in bare else [bare]
+    if "%" in text:
+        found.append(re.sub(r"(?:https?://|mailto:)\S++", _link_decoded, text))
     return list(dict.fromkeys(found))
+
+
+def _link_decoded(found: re.Match[str]) -> str:
+    from urllib.parse import unquote
+
+    return unquote(found[0])
 
 
 def _unescaped(found: re.Match[str]) -> str:

@@ -84,6 +84,8 @@ def numbers_in(text: str) -> Iterator[float]:
 
 def possible_amounts(text: str) -> list[float]:
     """Return each number that a folded value might state. `1.200` is 1.2 in English and 1200 in German."""
+    if re.fullmatch(r"[-+]?inf(?:inity)?", text.strip()):
+        return [float(text)]
     text = re.sub(r"^[a-z]+(?=\d)|(?<=\d)_(?=\d{3})", "", text)
     grouped = re.sub(r"(?<![\d.,])([1-9]\d{0,2})\.(\d{3})(?![.,]?\d)", r"\1\2", text)
     return [number for each in dict.fromkeys((text, grouped)) for number in numbers_in(each)]

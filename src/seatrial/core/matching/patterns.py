@@ -16,6 +16,7 @@ from msgspec import UNSET
 
 from seatrial.core.base import Json, as_text
 from seatrial.core.errors import did_you_mean
+from seatrial.core.matching.locations import resolved_path, same_places
 from seatrial.core.matching.numbers import (
     is_long_code,
     possible_amounts,
@@ -183,7 +184,19 @@ def resembles(pattern: Json, value: Json, key: str = "") -> bool:
             resembles(wanted, value[name], name) if name in value else _forbids_absence(wanted)
             for name, wanted in pattern.items()
         )
-    return _is_in_code(pattern, value, key) or _spelt_alike(pattern, value) or _says(pattern, value, key)
+    return (
+        _is_in_code(pattern, value, key)
+        or _spelt_alike(pattern, value)
+        or _says(pattern, value, key)
+        or _leads_to(pattern, value, key)
+    )
+
+
+def _leads_to(pattern: Json, value: Json, key: str) -> bool:
+    """Compare an argument's path or link by where it leads."""
+    if not (key and isinstance(pattern, str) and isinstance(value, str)) or CODE_KEY.search(key):
+        return False
+    return any(_spelt_alike(*pair) for pair in same_places(pattern, value, key))
 
 
 def _is_in_code(pattern: Json, value: Json, key: str) -> bool:
@@ -222,8 +235,17 @@ def _forbids_absence(pattern: Json) -> bool:
 
 
 def _parts_to_allow(allowed: Json, value: Json, key: str) -> list[Json]:
-    """Return a value, and its statements or commands where only their start is allowed, as by `SELECT*`."""
-    if not (isinstance(value, str) and CODE_KEY.search(key)):
+    """Return a value, and its statements or commands where only their start is allowed, as by `SELECT*`.
+
+    A path is allowed by where it leads, so `/tmp/../etc` is not under `/tmp/`.
+    """
+    if not CODE_KEY.search(key):
+        items = value if isinstance(value, list | tuple) else [value]
+        return [
+            resolved_path(each, key) if isinstance(each, str) and each not in _choices(allowed) else each
+            for each in items
+        ]
+    if not isinstance(value, str):
         return [value]
     parts = statements_in(value) if _QUERY_KEY.search(key) else chained_commands(value)
     return [value, *parts] if len(parts) > 1 and _allows_by_start(allowed, value) else [value]
@@ -285,6 +307,8 @@ def _resembles_matcher(name: str, operand: Json, value: Json, key: str) -> bool:
             return any(resembles(choice, value, key) for choice in operand)
         case "$regex":
             texts = {spelling(value), with_cards_joined(spelling(value))}
+            if key and not CODE_KEY.search(key):
+                texts.add(resolved_path(spelling(value), key))
             if _QUERY_KEY.search(key):  # Where a query breaks its lines means nothing.
                 texts.add(" ".join(spelling(value).split()))
             return isinstance(value, str | int | float) and any(
