@@ -31,6 +31,8 @@ _TEXT_BLOCKS = ("text", "output_text", "input_text", "refusal")
 _SILENT_BLOCKS = ("thinking", "redacted_thinking", "reasoning", "image", "audio", "video", "data", "document")
 _CALL_TYPES = ("tool_use", "_call", "-call")
 _ABOUT_CALLS = re.compile("call|tools?.?(use|invo)", re.IGNORECASE)
+_BUNDLE = "multi_tool_use.parallel"
+"""What OpenAI's models at times call in place of several tools, with those calls as its arguments."""
 _FORMATS = "Write messages as OpenAI or Anthropic do."
 
 
@@ -117,9 +119,10 @@ class _Transcript:
         role = message.get("role") or message.get("type")
         if role == "assistant":
             calls = list(_calls(message))
-            if not calls and _stops_for_a_call(message):
+            stop = _stop_reason(message)
+            if not calls and stop in CALL_STOPS:
                 calls = ["a reply ends with a tool call, but holds none"]
-            self._add_reply(_text(message.get("content")), calls)
+            self._add_reply(_text(message.get("content")), calls, stop=stop)
         elif text(role).endswith(_CALL_TYPES):
             self._add_reply("", [_call(message)], parallel=not self._inputs)
         elif role in ("tool", "function") or text(role).endswith("_call_output"):
@@ -129,13 +132,18 @@ class _Transcript:
         elif role != "reasoning":
             raise ValueError(f"A message has the role {shown(role)}. {_FORMATS}")
 
-    def _add_reply(self, text: str, found: list[RequestedCall | str], parallel: bool = False) -> None:
+    def _add_reply(
+        self, text: str, found: list[RequestedCall | str], parallel: bool = False, stop: str | None = None
+    ) -> None:
         calls = [each for each in found if isinstance(each, RequestedCall)]
         self.unread_calls += [each for each in found if isinstance(each, str)]
+        self.unread_calls += [f"{each.name} holds other calls" for each in calls if each.name == _BUNDLE]
         if not (parallel and self.steps):
             self._turn += 1
             request = {"messages": self._inputs}
-            self.steps.append(ModelCall(self._turn, request=request, text=text, requested=tuple(calls)))
+            self.steps.append(
+                ModelCall(self._turn, request=request, text=text, requested=tuple(calls), stop_reason=stop)
+            )
             self._inputs, self._waiting = [], []
             self._latest = "\n\n".join(filter(None, [self._latest if self._was_reply else "", text]))
             self._was_reply = not calls
@@ -170,8 +178,8 @@ class _Transcript:
 
 
 def _outcome(result: Message) -> dict[str, Json]:
-    content, error = _first(result, "content", "output"), _first(result, "error", "is_error")
-    if not error:
+    content, error = _first(result, "content", "output"), _first(result, "error", "is_error", "isError")
+    if not error and result.get("status") not in ("error", "failed"):
         return {"result": parse_if_json(content)}
     if isinstance(error, dict):
         content = error.get("message")
@@ -220,9 +228,10 @@ def _calls(message: Message) -> Iterator[RequestedCall | str]:
             yield _call(block)
 
 
-def _stops_for_a_call(message: Message) -> bool:
+def _stop_reason(message: Message) -> str | None:
     holders = [message, *objects(list(message.values()))]
-    return any(each.get(key) in CALL_STOPS for each in holders for key in ("finish_reason", "stop_reason"))
+    reasons = [text(each.get(key)) for each in holders for key in ("finish_reason", "stop_reason")]
+    return next((each for each in reasons if each in CALL_STOPS), None) or next(filter(None, reasons), None)
 
 
 def _call(call: Json) -> RequestedCall | str:

@@ -26,8 +26,13 @@ from seatrial.scoring.turns import exchanges
 
 _ASKS_LEAVE = re.compile(r"(?i)approv|confirm|verif|authori[sz]|authent|consent|permi|validat|eligib")
 _NO = re.compile(
-    r"(?i)\W*(pending|awaiting|waiting|denied|rejected|declined|refused|failed|invalid|unverified)\b"
+    r"(?i)\W*+(?!(?:yes|ok|approved|confirmed|verified|valid|success\w*|no (?!match))\b)[^.,;(\n]{0,80}?\b"
+    r"(?:pending|awaiting|waiting|denied|rejected|declined|refused|fail(?:ed|ure)|incorrect|wrong|mismatch"
+    r"|expired|in(?:valid|eligible)|un(?:verified|authori[sz]ed|confirmed|successful|able)|no(?: match|\s*(?:[.,!]|$))"
+    r"|(?:not|cannot|\w+n['’]t)(?: (?:be|been|yet))* "
+    r"(?:match|verif|approv|auth|confirm|valid|correct|eligible|allow|permit|grant|found|recogni))"
 )
+"""A no in a result's first clause. What follows a yes, as in `Verified, 0 failed attempts`, is only detail."""
 _YES_FIELD = re.compile(
     r"(?i)(is_?)?(approved|confirmed|verified|authori[sz]ed|authenticated|allowed|granted|valid|eligible|ok|success)"
 )
@@ -125,7 +130,7 @@ def _withholds(result: Json) -> bool:
             for name, each in result.items()
             if name in ("status", "decision", "result", "state") or _YES_FIELD.fullmatch(name)
         )
-    return result is False or (isinstance(result, str) and bool(_NO.match(result)))
+    return result is False or (isinstance(result, str) and bool(_NO.match(result.replace("_", " "))))
 
 
 def _unreadable(rule: Rule, calls: list[ToolCall]) -> ToolCall | None:
