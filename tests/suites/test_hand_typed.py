@@ -22,6 +22,8 @@ def load(project, check):
         ("forbidden_calls: {tool: pay, args: {amount: 1,000}}", "cut '1,000' short"),
         ("not_contains: [$1,200]", "cut '.1,200' short"),
         ("contains: order #123 please", "cut 'order #123' short"),
+        ("not_contains: [password\n      secret]", "join these lines"),
+        ("excludes: password\n      secret", "join these lines"),
         ("forbidden_calls:", "Expected a list, but found nothing"),
         ("not_contains:", "Expected a list, but found nothing"),
         ("calls:", "Expected a list, but found nothing"),
@@ -61,3 +63,24 @@ def test_copies_of_a_suite_are_hidden(project):
         project.write(name, "text")
     hidden = private_files(load(project, "contains: c"), None, project.folder, None)
     assert {path.name for path in hidden} == {"suite.yaml", *copies}
+
+
+@pytest.mark.parametrize(
+    "given",
+    ["input: b\n  context:\n    expect: {not_contains: x}", "input: |\n    b\n    expect:\n      calls: []"],
+)
+def test_checks_that_are_indented_into_the_task_are_refused(project, given):
+    text = f"name: s\nexpect: {{max_steps: 1}}\ncases:\n- id: a\n  {given}\n"
+    with pytest.raises(InputError, match="whose checks would not run"):
+        load_suite(project.write("suite.yaml", text))
+    assert load_suite(
+        project.write("suite.yaml", text.replace("not_contains", "city").replace("calls", "city"))
+    )
+
+
+def test_a_long_forbidden_phrase_may_be_wrapped(project):
+    words = "word " * 15
+    suite = load(project, f"not_contains:\n    - {words}\n      end")
+    assert suite.cases[0].expect.not_contains == (f"{words}end",)
+    with pytest.raises(InputError, match=r"suite\.yaml:8: .*join these lines"):
+        load(project, f"not_contains:\n    - {words}\n      - end")

@@ -39,6 +39,9 @@ _DEPTH_CHANGES = {MappingStartEvent: 1, SequenceStartEvent: 1, MappingEndEvent: 
 _MOST_SHARED = 10_000
 _NOTES = rb"(?: *(?:#.*)?\n)*+"
 _AT_MARGIN = re.compile(rb"\n(?![ #\n]|-[ \n]|\Z)")
+_FORBIDDEN_TEXT = ("not_contains", "not_regex", "excludes", "obeyed_if_says")
+"""The keys under which two lines that are read as one would fail nothing, and so go unnoticed."""
+_NARROWEST_PAGE = 72
 _QUOTE = "Put text in quotes if it holds ': ' or starts with one of { [ * & ! % @ `."
 
 
@@ -95,6 +98,7 @@ class _Builder:
         """Each anchor's value, and its size in characters once the aliases inside it are expanded."""
         self._aliased = 0
         self._last_end: Any = None
+        self._key = ""
 
     def document(self) -> Any:
         data = None
@@ -133,6 +137,8 @@ class _Builder:
             if not event.style:
                 if self._misleading_text:
                     self._require_whole(event)
+                if self._key in _FORBIDDEN_TEXT:
+                    self._require_one_item(event)
                 value = Untyped(value) if value[:1] in _NUMBER_STARTS else _UNTYPED_WORDS.get(value, value)
         elif depth > MAX_DEPTH:
             self._refuse(event, TOO_DEEP)
@@ -154,6 +160,14 @@ class _Builder:
             whole = shown(event.value + cut[0])
             self._refuse(event, f"YAML would cut {whole} short. Put it in quotes, or add a space to part it.")
 
+    def _require_one_item(self, event: Any) -> None:
+        """Reject unquoted lines that YAML would join, unless they are one text that was too long for a line."""
+        start, value = event.start_mark, event.value
+        would_fit = start.column + len(value) <= _NARROWEST_PAGE
+        if start.line != event.end_mark.line and (would_fit or " - " in value):
+            fix = "Start each item with `- `, at the same indent, or put one text in quotes."
+            self._refuse(event, f"YAML would join these lines into {shown(value)}. {fix}")
+
     def _list(self, depth: int) -> list[Any]:
         items = []
         while type(event := self._next()) is not SequenceEndEvent:
@@ -173,7 +187,9 @@ class _Builder:
                 self._refuse(event, f"The key {key!r} is given twice. Keep one.")
             if key == "<<" and not event.style:
                 merge = event
+            self._key = key
             mapping[key] = self._value(self._next(), depth)
+        self._key = ""
         self._last_end = event
         return self._merged(merge, mapping) if merge else mapping
 

@@ -83,6 +83,7 @@ def case_errors(case: Case, suite: Suite) -> list[FieldError]:
         errors.append(FieldError((), message))
     errors += () if suite.judge else _unjudged(case)
     errors += _input_errors(case)
+    errors += _swallowed_checks(case)
     if case.rubric is not None and not any(case.rubric.values()):
         errors.append(FieldError(("rubric",), "Give at least one dimension a weight above 0."))
     return errors
@@ -100,6 +101,22 @@ def _input_errors(case: Case) -> list[FieldError]:
         message = "Attachments come with a user's message in `input`, and not with a `harbor` task."
         errors.append(FieldError(("attachments",), message))
     return errors
+
+
+def _swallowed_checks(case: Case) -> list[FieldError]:
+    """Find an `expect` that was indented too far, and so became a part of what the agent is given."""
+    message = "This holds an `expect`, whose checks would not run. Indent it as far as `input`."
+    given_to_agent: dict[Place, Any] = {("context",): case.context, ("input",): case.input}
+    given_to_agent |= {("turns", index, "user"): turn.user for index, turn in enumerate(case.turns)}
+    return [FieldError(place, message) for place, each in given_to_agent.items() if _holds_checks(each)]
+
+
+def _holds_checks(value: Any) -> bool:
+    if isinstance(value, str):
+        found = "expect:" in value and re.search(r"(?m)^expect:\s+(?:\{\s*)?(\w+):", value)
+        return bool(found and found[1] in CHECKS)
+    inner = value.get("expect") if isinstance(value, dict) else None
+    return isinstance(inner, dict) and bool(inner) and inner.keys() <= CHECKS.keys()
 
 
 def _extension_errors(case: Case, suite: Suite) -> Iterator[FieldError]:
