@@ -23,7 +23,12 @@ def test_only_trials_that_nothing_changed_are_carried_over(project, suite, reuse
     assert reused(suite(4, expect={"contains": ["for"]})) == 0
 
 
-def test_an_errored_trial_is_made_again(project, suite, reused):
-    project.write("scorers.py", "def odd(case, trace):\n    return bool(1 / (int(case.input) % 2))\n")
+def test_an_errored_trial_is_made_again_and_all_when_a_scorers_variable_changes(
+    project, suite, reused, monkeypatch
+):
+    scorer = "def odd(case, trace):\n    return bool(1 / (int(case.input) % 2)) and not os.getenv('STRICT')\n"
+    project.write("scorers.py", f"import os\n{scorer}")
     path = suite(4, expect={"scorers": ["scorers.py:odd"]})
     assert [reused(path), reused(path)] == [0, 2]
+    monkeypatch.setenv("STRICT", "1")
+    assert reused(path) == 0

@@ -1,13 +1,18 @@
 """Reuse the trials of an earlier run when nothing that could change them is different."""
 
+import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from seatrial.core.base import batched, digest
 from seatrial.core.score import Trial
+from seatrial.core.suite import Suite
 from seatrial.files.survey import survey
 from seatrial.runner.identity import installed_files
 from seatrial.runner.session import Session
+from seatrial.runner.trial.environment import storable
+from seatrial.suites.references import code_files
 
 _RUNS_SEARCHED = 50
 _BATCH = 500
@@ -20,8 +25,15 @@ def _fingerprint(session: Session) -> str:
         each.content for each in survey(Path(options.replay)).files.values()
     )
     how = [session.trial_runner.sandbox.kind, options.reuse, recording, session.suite.prices]
-    how += filter(None, [session.trial_runner.services_digest])
+    how += filter(None, [session.trial_runner.services_digest, _variables_of_code(session.suite)])
     return digest([session.identity, installed_files(session.trial_runner.config), how])
+
+
+def _variables_of_code(suite: Suite) -> dict[str, str]:
+    """Return the variables that scorers and mock functions name, since that code runs in our environment."""
+    sources = (file.read_text(errors="replace") for file in code_files(suite) if file.is_file())
+    names = {name for text in sources for name in re.findall(r"""["']([A-Za-z_]\w*)["']""", text)}
+    return storable({name: os.environ[name] for name in sorted(names & os.environ.keys())})
 
 
 def carry_over(session: Session) -> None:

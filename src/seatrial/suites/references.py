@@ -195,6 +195,17 @@ def with_all_imports(suite: Suite, boundary: Path | None, added_queries: Iterabl
     return replace(suite, source=replace(suite.source, digests=digests))
 
 
+def code_files(suite: Suite) -> set[Path]:
+    """Return the files of the suite's scorers and tool functions, with the project's modules that they import."""
+    references = References(Path(suite.source.folder), None)
+    owners: list[Suite | Case] = [suite, *suite.cases]
+    named = {each.name: each for owner in owners for each in references_of(owner)}
+    for each in named.values():
+        if each.kind in ("scorer", "tool"):
+            references.digest_of(each)
+    return set(references.files)
+
+
 def require_file(path: Path) -> None:
     if not os.path.isfile(path):
         raise InputError(f"There is no file {str(path)!r}.{nearest_file(path)}")
