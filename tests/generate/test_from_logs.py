@@ -250,6 +250,7 @@ def test_each_detail_gets_one_stand_in_everywhere():
         ("Customer(name='Greta Olsen', pin=9910, password='opensesame')", "Greta|Olsen|9910|sesame"),
         ("[{'name': 'Greta Olsen', 'dob': None, 3: ('x',), 'api_key': 'opensesame'}]", "Greta|Olsen|sesame"),
         ({"cvv": 730, "otp": "123980", "tax_id": "12-3456780", "mrn": "A88810"}, "730|980|780|810"),
+        ({"session": "9f8e7d6c5b4a39281706", "sessionId": "s%3Aq81Lm0Zx77Rt2Kd"}, "9f8e7d|q81Lm"),
     ],
 )
 def test_a_detail_is_found_by_the_words_or_the_field_around_it(text, detail):
@@ -263,7 +264,7 @@ def test_what_only_resembles_a_detail_stays():
         "Pin 3 notes to New York. My password is wrong, and account 12 is shut. Thanks, Support Team",
         "Product(name='Desk Lamp', price=730, token=None) {'name': 'Desk Lamp'} a=b=c",
     ]
-    script = Script(said, [], [Call("pin_note", {"pin": "board", "total": 730})])
+    script = Script(said, [], [Call("pin_note", {"pin": "board", "total": 730, "session": "morning-2"})])
     assert Anonymizer(b"key").script(script) == script
 
 

@@ -11,6 +11,7 @@ SECRETS = {
     "OPENAI_API_KEY": "sk-real-openai",
     "STRIPE_SECRET": "hunter2-stripe",
     "DB_PASS": "hunter2-db",
+    "MAIL_CREDS": "me:hunter2-mail",
     "DATABASE_URL": "postgres://app:hunter2-url@db.example/app",
     "SLACK_HOOK": "https://hooks.example/services/T0/B0/a1b2c3d4e5f6g7h8i9j0k1l2",
     "CONNECTION": "Server=db;Password=hunter2-odbc",

@@ -101,7 +101,7 @@ def _digits(text: str) -> str:
 
 _LOCAL = r"A-Za-z\d\u00c0-\u024f"
 _EMAIL = (
-    rf"(?:(?<![{_LOCAL}\\])|(?<=\\[nt]))(?P<it>[{_LOCAL}](?:[{_LOCAL}._+-]|\\_|'(?=[A-Za-z])){{0,63}}+(?:@|%40)"
+    rf"(?:(?<![{_LOCAL}\\])|(?<=\\[nt]))(?P<it>[{_LOCAL}](?:[{_LOCAL}._+-]|\\_|'(?=[A-Za-z])){{0,63}}+(?:\\?@|%40)"
     rf"(?:[{_LOCAL}-]{{1,63}}+\.){{1,8}}[A-Za-z]{{2,24}})(?![A-Za-z\d])"
 )
 _NO_MAILBOX = re.compile(r"(?i)\Agit@|\.(?:png|jpe?g|gif|svg|webp)\Z")
@@ -138,7 +138,7 @@ def _looks_chosen(word: str) -> bool:
     return any(map(str.isdecimal, word)) and not re.fullmatch(other, word)
 
 
-_CARD = r"\d{13,19}|\d{4}(?P<gap>[ -])(?:\d{6}(?P=gap)\d{4,5}|\d{4}(?P=gap)\d{4}(?P=gap)\d{4})"
+_CARD = r"\d{13,19}|\d{4}(?P<gap>[ .-])(?:\d{6}(?P=gap)\d{4,5}|\d{4}(?P=gap)\d{4}(?P=gap)\d{4})"
 _ISSUED = re.compile(r"(?:4|5[1-5]|2[2-7]|35|6[0245])\d{14,15}(?<=\d{16})|3[47]\d{13}|3[068]\d{12}|62\d{17}")
 
 
@@ -167,7 +167,7 @@ def _ibans(text: str) -> Iterator[Span]:
 
 def _ssns(text: str) -> Iterator[Span]:
     yield from _spans(rf"{_START}(?P<it>\d{{3}}-\d\d-\d{{4}}){_END}", text)
-    yield from _spans(_after("ssn|social[ _]security", r"\d{3}[ .]?\d\d[ .]?\d{4}") + _END, text)
+    yield from _spans(_after("ssn|social(?:[ _]security)?", r"\d{3}[ .]?\d\d[ .]?\d{4}") + _END, text)
 
 
 def _ip_addresses(text: str) -> Iterator[Span]:

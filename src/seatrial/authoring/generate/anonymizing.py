@@ -43,6 +43,9 @@ _CODE_FIELD = re.compile(rf"(?:.* )?(?:{CODES})(?: code| number| 2)?")
 _SECRET_FIELD = re.compile(
     r"(?:.* )?(?:password|passwd|pwd|passphrase|secret|security answer|(?:api|access|private|secret) ?key|token|cookie)"
 )
+_SESSION_FIELD = re.compile(r"(?:.* )?(?:j?session ?(?:id|key)?|sid)")
+_SESSION = re.compile(r"(?=.*\d)\S{16,}")
+"""One that may sign its holder in, unlike the `morning` session of a booking."""
 _NOBODY = ("unknown", "none", "null", "n/a", "anonymous", "guest", "user", "customer", "admin")
 _ALSO_WORDS = frozenset(
     re.findall(
@@ -170,6 +173,8 @@ class Anonymizer:
                 self._add("name", " ".join(named.groups()))
         if held == "code" and not _CODE.fullmatch(text):
             held = "secret" if _SECRET_FIELD.fullmatch(_field(key)) or any(map(str.isdecimal, text)) else None
+        if _SESSION.fullmatch(text) and _SESSION_FIELD.fullmatch(_field(key)):
+            held = "secret"
         if held == "person":
             held = "name" if FULL_NAME.fullmatch(text) else None
         if (
