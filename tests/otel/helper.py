@@ -16,7 +16,7 @@ ID = re.compile(r'("(?:traceId|spanId|parentSpanId)": ?")([^"]*)')
 
 def parsed(line):
     """The spans of one line, through the protobuf definitions, which refuse any unknown field."""
-    text = ID.sub(lambda found: found[1] + base64.b64encode(bytes.fromhex(found[2])).decode(), line)
+    text = ID.sub(lambda found: found[1] + base64.urlsafe_b64encode(bytes.fromhex(found[2])).decode(), line)
     request = json_format.Parse(text, ExportTraceServiceRequest())
     return list(request.resource_spans[0].scope_spans[0].spans)
 

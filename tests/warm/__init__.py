@@ -50,7 +50,7 @@ def folder():
 
 def run(command, cwd, env):
     """As `subprocess.run`, for a command that starts with `python -m seatrial`."""
-    if not start_variables(env) == start_variables(os.environ) == USUAL:
+    if command[0] != sys.executable or not start_variables(env) == start_variables(os.environ) == USUAL:
         return subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True)
     with TemporaryFile("w+") as out, TemporaryFile("w+") as errors:
         streams = [0, out.fileno(), errors.fileno()]
