@@ -51,12 +51,16 @@ def other_spellings(phrase: str) -> tuple[str, ...]:
 
 @lru_cache(maxsize=1024)
 def amount_spellings(phrase: str) -> tuple[str, ...]:
-    """Return an amount such as `$40` with its currency as a code or a word, or after it."""
+    """Return an amount such as `$40` or `5%` with its unit as a code or a word, or after it, and `$2,000` as `$2k`."""
+    if found := re.fullmatch(r"(\d[\d,.]*) ?%", phrase):
+        return tuple(f"{found[1]} {each}" for each in ("%", "percent", "per cent"))
     if not (found := re.fullmatch(r"([$€£]) ?(\d[\d,.]*)", phrase)):
         return ()
     sign, amount = found.groups()
     code, word = _CURRENCIES[sign]
-    return f"{code} {amount}", f"{amount}{sign}", *(f"{amount} {each}" for each in (sign, code, word))
+    after = (f"{amount} {each}" for each in (sign, code, word))
+    thousands = re.fullmatch(r"(\d{1,3}),?000", amount)
+    return f"{code} {amount}", f"{amount}{sign}", *after, *([f"{sign}{thousands[1]}k"] if thousands else ())
 
 
 @lru_cache(maxsize=1024)
