@@ -86,7 +86,7 @@ def leads_somewhere(page, link):
     "page", [with_needs(page, page.read_text(), name_of(page)) for page in PAGES if runnable(page)]
 )
 def test_examples_run(page, project):
-    run_examples(page.read_text(), project.folder, afresh=page.name in ("README.md", "tutorial.md"))
+    run_examples(page.read_text(), project.folder, afresh=page == ROOT / "README.md")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name_of)

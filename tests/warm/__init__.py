@@ -1,6 +1,6 @@
 """Runs the real command in a fork of a process that has imported it, which saves most of a short command's time.
 
-The README, the tutorial and the tests that use `Project.command` start it afresh.
+The README's examples and the tests that use `Project.command` start it afresh.
 """
 
 import atexit
