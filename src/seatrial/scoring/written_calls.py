@@ -15,6 +15,8 @@ _MOST_BROKEN = 100
 
 def calls_in_json(text: str) -> list[str]:
     """Return the name of each object that has a name and arguments, in any order, or that says it is a tool's."""
+    if '"' not in text:
+        return []
     names = _START_OF_A_CALL.findall(text)
     for each in _objects_in(text):
         if each.get("type") == "tool" or any(re.fullmatch(_ARGUMENTS, key, re.IGNORECASE) for key in each):

@@ -91,13 +91,14 @@ def case_errors(case: Case, suite: Suite) -> list[FieldError]:
 
 def _input_errors(case: Case) -> list[FieldError]:
     errors = []
-    if not (all("role" in each for each in case.messages) and (case.messages or case.user_opens)):
+    messages = case.messages
+    if not (all("role" in each for each in messages) and (messages or case.user_opens)):
         errors.append(
             FieldError(("input",), "Write text, or a list of messages that each have `role` and `content`.")
         )
     if case.input == {}:
         errors.append(FieldError(("input",), "The object is empty. Give it keys, or write text."))
-    if case.attachments and (case.harbor or all(each.get("role") != "user" for each in case.messages)):
+    if case.attachments and (case.harbor or all(each.get("role") != "user" for each in messages)):
         message = "Attachments come with a user's message in `input`, and not with a `harbor` task."
         errors.append(FieldError(("attachments",), message))
     return errors
@@ -106,9 +107,9 @@ def _input_errors(case: Case) -> list[FieldError]:
 def _swallowed_checks(case: Case) -> list[FieldError]:
     """Find an `expect` that was indented too far, and so became a part of what the agent is given."""
     message = "This holds an `expect`, whose checks would not run. Indent it as far as `input`."
-    given_to_agent: dict[Place, Any] = {("context",): case.context, ("input",): case.input}
-    given_to_agent |= {("turns", index, "user"): turn.user for index, turn in enumerate(case.turns)}
-    return [FieldError(place, message) for place, each in given_to_agent.items() if _holds_checks(each)]
+    given_to_agent: list[tuple[Place, Any]] = [(("context",), case.context), (("input",), case.input)]
+    given_to_agent += [(("turns", index, "user"), turn.user) for index, turn in enumerate(case.turns)]
+    return [FieldError(place, message) for place, each in given_to_agent if _holds_checks(each)]
 
 
 def _holds_checks(value: Any) -> bool:

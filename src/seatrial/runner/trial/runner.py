@@ -147,6 +147,7 @@ class TrialRunner:
         self._idle: list[tuple[Slot, SlotListener]] = []
         """Free sandbox slots, each with its gateway listener."""
         self._opened = self._busy = 0
+        self._busy_seconds = self._counted_at = 0.0
         self._is_spoilt: SpoiltCheck | None = None
         self.most_slots = self._most_slots(options)
         """How far a run that chooses its own concurrency may raise it."""
@@ -289,8 +290,8 @@ class TrialRunner:
         """Scoring holds no slot, so a slow judge does not delay the next case."""
         async with self._room:
             slot, listener = self._idle.pop() if self._idle else await self._open_slot()
-            self._busy += 1
-            began, at_once = monotonic(), self._busy
+            began = self._count_busy(1)
+            at_once, busy_before = self._busy, self._busy_seconds
             live = self._live_trial(case)
             run_agent = partial(self._trace, slot, listener, case, repeat, live)
             if self.databases:
@@ -299,7 +300,9 @@ class TrialRunner:
             if complete := getattr(slot, "complete", None):  # A running service's calls come as spans.
                 trace = await complete(trace)
             at_once, cpu_ms = max(at_once, self._busy), 1000 * getattr(slot, "cpu_seconds", 0)
-            self._busy -= 1
+            seconds = self._count_busy(-1) - began
+            # Others may have both begun and ended meanwhile.
+            at_once = max(at_once, round((self._busy_seconds - busy_before) / (seconds or 1)))
             self._idle.append((slot, listener))
         if paired:
             trace = replace(trace, requests=paired.match_requests(self._gateway.upstream.scrubber, trace))
@@ -324,6 +327,13 @@ class TrialRunner:
                 # Trials are immutable, so one that a bad key or an outage cut short is left for a resume to make.
                 raise self._gateway.fatal
         return trial
+
+    def _count_busy(self, change: int) -> float:
+        """Change the number of busy slots, add up their time so far, and return the time now."""
+        now = monotonic()
+        self._busy_seconds += self._busy * (now - self._counted_at)
+        self._busy, self._counted_at = self._busy + change, now
+        return now
 
     async def tools_of(self, case: Case) -> list[str]:
         """Name the tools that the gateway serves in a case: its mocks and its world's queries."""
