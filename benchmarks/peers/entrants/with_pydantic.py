@@ -49,7 +49,8 @@ if job.kind == "judge":
     checks.append(evaluators.LLMJudge(CRITERIA, model=model("pydantic")))
 dataset = Dataset(name="bench", cases=[Case(inputs=each) for each in questions()], evaluators=checks)
 task = tool_agent() if job.kind == "tools" else echo
-report = dataset.evaluate_sync(task, max_concurrency=job.concurrency, progress=False)
+at_once = 20 if job.kind == "echo" else job.concurrency  # Quicker than its default, which is no limit.
+report = dataset.evaluate_sync(task, max_concurrency=at_once, progress=False)
 Path("report.json").write_bytes(EvaluationReportAdapter.dump_json(report))
 print(
     "passed:",
