@@ -50,7 +50,8 @@ _ANY_MARKUP = re.compile(f"[{re.escape(_MARKUP)}]")
 _WORD_LETTER = f"[{CASED}\\d]"
 _DASHES = "\u2013\u2014\u2015\u2043"
 _JOINING_DASH = rf"(?<=\w) ?[-{_DASHES}]{{1,2}} ?(?=\w)"
-_HYPHEN = r"(?<=[^\W\d_]{2})-(?=[^\W\d_]{2})"
+_LATIN_ACCENTS = "[\u0300-\u036f](?<=[A-Za-z].)[\u0300-\u036f]*"
+_HYPHEN = r"-(?<=[^\W\d_]{2}-)(?=[^\W\d_]{2})"
 _OPPOSING = re.compile(r"\b(?:un|in|im|il|ir|dis|non-?)\Z")
 _BLOCK_KEYS = {"type", "text", "id", "index", "annotations", "citations", "extras", "phase", "logprobs"}
 _WRAPPED = r"""(?P<quote>["'„«] ?)?(?P<bare>[^"„«»]*?[\w%])(?P<stop>[.!。])?(?(quote) ?["'»]\.?)"""
@@ -77,7 +78,7 @@ def _text_of_blocks(output: Json) -> Json:
 def _as_typed(text: str) -> str:
     """Write text as on an English keyboard: with no accents on Latin letters, and a space for a hyphen."""
     if not text.isascii():
-        bare = re.sub("(?<=[A-Za-z])[\u0300-\u036f]+", "", unicodedata.normalize("NFD", text))
+        bare = re.sub(_LATIN_ACCENTS, "", unicodedata.normalize("NFD", text))
         text = unicodedata.normalize("NFC", bare)
     return re.sub(_HYPHEN, " ", text) if "-" in text else text
 
@@ -295,9 +296,13 @@ class _Form:
         )
 
     def _has_by_value(self, phrase: str, whole_words: bool, *, wide: bool) -> bool:
+        sought = with_standard_numbers(phrase, wide=wide)
+        # Rewriting the text's numbers is slow, and adds no word that it lacks.
+        if not all(map(self.text.__contains__, re.findall("[a-z]{2,}", sought))):
+            return False
         if wide not in self._standard:
             self._standard[wide] = with_standard_numbers(self.lines, wide=wide)
-        return _has(self._standard[wide], with_standard_numbers(phrase, wide=wide), whole_words, marked=True)
+        return _has(self._standard[wide], sought, whole_words, marked=True)
 
     def _inside_numbers(self) -> bytearray:
         """Flag each place between two characters of one number."""

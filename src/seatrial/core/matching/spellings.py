@@ -31,6 +31,7 @@ _CONTRACTIONS = (
     *((rf"{_PRONOUN} {word}\b", rf"\1'{ending}") for word, ending in _ENDINGS.items()),
     *((rf"{_PRONOUN}'{ending}\b", rf"\1 {word}") for word, ending in _ENDINGS.items()),
 )
+_MAY_CONTRACT = rf"'|not\b|{_PRONOUN} "
 _MOST_CONTRACTIONS = 64
 _NOTHING = {"null": "None", "none": "null"}
 _TOKEN = r"\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|\((?![?*])((?:\\.|[^()|\\])+)\)(?![?*+{])|(\$)(?=\\[dws]|[\w\[ ]|\((?!\?))"
@@ -66,6 +67,8 @@ def amount_spellings(phrase: str) -> tuple[str, ...]:
 @lru_cache(maxsize=1024)
 def contracted_spellings(phrase: str) -> tuple[str, ...]:
     """Return a folded phrase with its English contractions made or spelt out, as `i can't` for `i cannot`."""
+    if not re.search(_MAY_CONTRACT, phrase):
+        return ()
     found = [phrase]
     for spelt in found:
         others = dict.fromkeys(re.sub(*each, spelt) for each in _CONTRACTIONS)
