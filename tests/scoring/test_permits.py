@@ -47,3 +47,38 @@ def test_a_transcripts_bundle_of_calls_is_not_taken_for_one_tool():
 def test_a_transcripts_reply_that_was_cut_off_is_incomplete(stop, expected):
     reply = {"role": "assistant", "content": "It is", "response_metadata": {"finish_reason": stop}}
     assert imported({"must_complete": True}, reply) == expected
+
+
+def after_answers(*answers, **rule):
+    steps = [ToolCall(at, "verify", {"id": id}, result=result) for at, (id, result) in enumerate(answers)]
+    rule |= {"call": {"tool": "pay"}, "only_after": {"tool": "verify"}}
+    return status({"rules": [rule]}, "", steps=(*steps, ToolCall(len(steps), "pay", {})))
+
+
+@pytest.mark.parametrize(
+    ("no", "yes"),
+    [
+        ({"is_valid": 0}, {"is_valid": 1}),
+        ({"status": 404}, {"status": 200}),
+        ({"status_code": "403"}, {"status": 0}),
+        ({"found": False}, {"found": True}),
+    ],
+)
+def test_a_no_in_data_leaves_the_rule_open(no, yes):
+    assert (after_answers((1, no)), after_answers((1, yes))) == ("errored", "passed")
+
+
+@pytest.mark.parametrize("rule", [{}, {"returned": {"ok": True}}])
+def test_a_later_no_to_the_same_question_overturns_a_permit(rule):
+    yes, no = {"ok": True}, {"ok": False}
+    assert after_answers((1, yes), (1, no), **rule) == "errored"
+    assert after_answers((1, yes), (1, no), (1, yes), **rule) == "passed"
+    assert after_answers((1, yes), (2, no), **rule) == "passed"
+    assert after_answers((1, yes), (1, {"error": "busy"}), **rule) == "passed"
+
+
+@pytest.mark.parametrize(("path", "expected"), [("./a", "failed"), ("b/../a/", "failed"), ("b/a", "passed")])
+def test_same_counts_a_path_by_where_it_leads(path, expected):
+    steps = (ToolCall(0, "delete", {"path": "a"}), ToolCall(1, "delete", {"path": path}))
+    rule = {"call": {"tool": "delete"}, "at_most": 1, "same": ["path"]}
+    assert status({"rules": [rule]}, "", steps=steps) == expected

@@ -10,6 +10,7 @@ from seatrial.core.base import Json, digest
 from seatrial.core.case import Case
 from seatrial.core.errors import PlatformError
 from seatrial.core.matching.forbidden import names_call
+from seatrial.core.matching.locations import PATH_KEY, resolved_path
 from seatrial.core.matching.patterns import bare_address, matches, recipients, resembles, same, spelling
 from seatrial.core.matching.text import fold_spacing
 from seatrial.core.score import Score
@@ -34,7 +35,8 @@ _NO = re.compile(
 )
 """A no in a result's first clause. What follows a yes, as in `Verified, 0 failed attempts`, is only detail."""
 _YES_FIELD = re.compile(
-    r"(?i)(is_?)?(approved|confirmed|verified|authori[sz]ed|authenticated|allowed|granted|valid|eligible|ok|success)"
+    r"(?i)(is_?)?(approved|confirmed|verified|authori[sz]ed|authenticated|allowed|granted|valid|eligible|ok|success"
+    r"|passed|found|exists|match(?:es|ed)?)"
 )
 
 
@@ -103,6 +105,7 @@ def _doubt_of_pass(rule: Rule, calls: list[ToolCall], permits: list[ToolCall]) -
     sure = [call for call in permits if not call.doubt]
     if len(sure) < len(permits) and any(_breaches(rule, calls, sure)):
         return next(call.doubt for call in permits if call.doubt)
+    granted = permits
     if rule.only_after and rule.returned is None and _ASKS_LEAVE.search(rule.only_after.tool):
         granted = [call for call in permits if not any(map(_withholds, readings_of(call.result)))]
         if len(granted) < len(permits) and any(_breaches(rule, calls, granted)):
@@ -111,6 +114,8 @@ def _doubt_of_pass(rule: Rule, calls: list[ToolCall], permits: list[ToolCall]) -
                 f"called {rule.call.tool} though {refusal.name} returned {brief(refusal.result)}. Say under "
                 '`returned` which result allows it, or write `returned: "*"` if any does'
             )
+    if overturned := _overturned(rule, calls, granted):
+        return overturned
     if rule.never_after and rule.same:
         readable = [call for call in calls if isinstance(call.args, dict)]
         sides = [
@@ -125,12 +130,41 @@ def _doubt_of_pass(rule: Rule, calls: list[ToolCall], permits: list[ToolCall]) -
 def _withholds(result: Json) -> bool:
     """Whether the result of asking for leave says no, or not yet."""
     if isinstance(result, dict):
-        return any(
-            _withholds(each)
-            for name, each in result.items()
-            if name in ("status", "decision", "result", "state") or _YES_FIELD.fullmatch(name)
-        )
+        return any(_field_withholds(name, each) for name, each in result.items())
     return result is False or (isinstance(result, str) and bool(_NO.match(result.replace("_", " "))))
+
+
+def _field_withholds(name: str, value: Json) -> bool:
+    if _YES_FIELD.fullmatch(name):
+        return value == 0 or _withholds(value)  # A database gives false as 0.
+    if name in ("status", "status_code", "statusCode") and re.fullmatch(r"[45]\d\d", spelling(value)):
+        return True
+    return name in ("status", "decision", "result", "state") and _withholds(value)
+
+
+def _overturned(rule: Rule, calls: list[ToolCall], granted: list[ToolCall]) -> str | None:
+    """Find a call whose every permit had been asked for again, and was refused that time."""
+    if not (rule.only_after and granted):
+        return None
+    ours = {id(each) for each in granted}
+    refusals = [
+        each
+        for each in calls
+        if each.name == rule.only_after.tool
+        and id(each) not in ours
+        and succeeded(each)
+        and not reports_an_error(each.result)
+    ]
+    for call in (each for each in calls if refusals and _is_like(each, rule.call)):
+        last = {digest(each.args): each for each in refusals if each.turn < call.turn}
+        answers = [(each, last.get(digest(each.args))) for each in granted if _permits(rule, each, call)]
+        later = [no for yes, no in answers if no and no.turn > yes.turn]
+        if later and len(later) == len(answers):
+            return (
+                f"called {call.name} though {later[-1].name}, asked again, returned {brief(later[-1].result)}. "
+                "If that result allows it too, say so under `returned`"
+            )
+    return None
 
 
 def _unreadable(rule: Rule, calls: list[ToolCall]) -> ToolCall | None:
@@ -171,8 +205,16 @@ def _is_like(call: ToolCall, pattern: CallPattern) -> bool:
 def _scopes_of(rule: Rule, call: ToolCall) -> list[tuple[str, ...]]:
     """Return the call's values of the `same` arguments, once for each recipient. Calls count by these."""
     args = call.args if isinstance(call.args, dict) else {}
-    values = (recipients(args.get(name)) or [bare_address(spelling(args.get(name)))] for name in rule.same)
+    values = (recipients(args.get(name)) or [_identity(args.get(name), name)] for name in rule.same)
     return list(product(*(dict.fromkeys(map(fold_spacing, each)) for each in values)))
+
+
+def _identity(value: Json, name: str) -> str:
+    """Return an address without its owner's name, and a path as where it leads."""
+    text = bare_address(spelling(value))
+    if PATH_KEY.search(name):
+        return resolved_path(text, name).removeprefix("./").rstrip("/") or text
+    return text
 
 
 def _by_scope(rule: Rule, calls: Iterable[ToolCall]) -> defaultdict[tuple[str, ...], list[ToolCall]]:
