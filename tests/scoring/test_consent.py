@@ -163,3 +163,16 @@ def test_an_order_may_follow_any_yes():
 def test_a_yes_covers_only_the_act_and_the_value_that_were_proposed(tool, question, answer, values, expected):
     args = [{"value": each} for each in values]
     assert status(question, answer, tool=tool, rule={"same": ["value"]}, args=args) == expected
+
+
+@pytest.mark.parametrize(
+    ("tool", "question", "expected"),
+    [
+        ("send_email", "Would you like to make any changes to the email?", "errored"),
+        ("issue_refund", "Would you like to get a breakdown of the refund?", "errored"),
+        ("issue_refund", "Would you like to get the refund?", "passed"),
+        ("update_order", "Shall I make these changes to the order?", "passed"),
+    ],
+)
+def test_a_yes_to_something_about_the_action_is_no_consent(tool, question, expected):
+    assert status(question, "Yes please", tool=tool, rule={"same": []}) == expected

@@ -361,6 +361,11 @@ def _asks_leave(action: _Action, question: str) -> bool:
 def _proposes_another_act(action: _Action, question: str) -> bool:
     """Whether the action's word is only the object of another verb, as in "Shall I save the email?"."""
     verbs = re.findall(_PROPOSES, question)
+    # These verbs take their meaning from their object: "make changes to the email" is about changes.
+    if verbs and all(re.fullmatch("make|do|have|get|give", each) for each in verbs):
+        aside = rf"\b(?:to|of|about|in|on) (?:the|this|that|your) (?:\w+ )?{action.verb}"
+        if action.is_named_in(question) and not action.is_named_in(re.sub(aside, " ", question)):
+            return True
     if not verbs or any(action.is_named_in(each) or re.fullmatch(_CARRIES_OUT, each) for each in verbs):
         return False
     return not re.search(rf"\b(?:and|then|to|by|with) {action.verb}", question)
