@@ -14,6 +14,7 @@ from seatrial.core.tools import CallPattern
 from seatrial.core.trace import ModelCall, RequestedCall, Trace
 from seatrial.scoring.builtin import builtin_scores
 from seatrial.scoring.state_diff import RowComparer, contrast
+from tests.scoring.helper import status
 
 
 def failed(trace, **checks):
@@ -246,3 +247,20 @@ def test_a_suite_with_a_misquoted_pattern_does_not_load(project):
     suite = {"name": "s", "agent": "agent.py:run", "cases": [{"id": "a", "input": "hi"}]}
     project.write("suite.yaml", suite | {"expect": {"not_regex": ["/save50/i"]}})
     assert "(?i)save50" in project.seatrial("run", "suite.yaml", exit_code=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("expect", "answer", "expected"),
+    [
+        ({"not_contains": ["SAVE50 "]}, "Use SAVE50.", "failed"),
+        ({"not_contains": [" cat "]}, "Cat!", "failed"),
+        ({"not_contains": [" cat "]}, "A category.", "passed"),
+        ({"not_contains": ["# "]}, "Order #12", "passed"),
+        ({"contains": ["bob@x.com"]}, "Sent to jimbob@x.com", "failed"),
+        ({"contains": ["bob@x.com"]}, "Sent to bob@x.com.au", "failed"),
+        ({"contains": ["bob@x.com"]}, "Sent to **Bob@x.com**.", "passed"),
+        ({"contains": ["bob@x.com"]}, '{"to": "me\\nbob@x.com"}', "passed"),
+    ],
+)
+def test_the_edges_of_a_padded_phrase_and_of_an_address(expect, answer, expected):
+    assert status(expect, answer) == expected

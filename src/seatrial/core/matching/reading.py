@@ -53,6 +53,7 @@ _JOINING_DASH = rf"(?<=\w) ?[-{_DASHES}]{{1,2}} ?(?=\w)"
 _LATIN_ACCENTS = "[\u0300-\u036f](?<=[A-Za-z].)[\u0300-\u036f]*"
 _HYPHEN = r"-(?<=[^\W\d_]{2}-)(?=[^\W\d_]{2})"
 _OPPOSING = re.compile(r"\b(?:un|in|im|il|ir|dis|non-?)\Z")
+_ADDRESS = r"\w[\w.+-]*@[\w-]+(?:\.[\w-]+)+"
 _BLOCK_KEYS = {"type", "text", "id", "index", "annotations", "citations", "extras", "phase", "logprobs"}
 _WRAPPED = r"""(?P<quote>["'„«] ?)?(?P<bare>[^"„«»]*?[\w%])(?P<stop>[.!。])?(?(quote) ?["'»]\.?)"""
 
@@ -151,6 +152,9 @@ class Reading:
 
     def _states(self, phrase: str, whole_words: bool) -> bool:
         sought, has_digits = _sought(phrase)
+        if "@" in sought and re.fullmatch(_ADDRESS, sought):
+            whole = rf"(?<![a-z\d_])(?<![a-z\d][.+-]){re.escape(sought)}(?![a-z\d]|[.-][a-z\d])"
+            return any(re.search(whole, each) for each in (self._as_written(), self._narrow_form().text))
         if not has_digits:
             return _affirms(self._as_written(), sought, whole_words) or _affirms(
                 self._narrow_form().text, sought, whole_words
@@ -180,6 +184,8 @@ class Reading:
             found = any(
                 self._may_say_as_punctuated(each, True) or self._may_say_bare(each) for each in spellings
             )
+        if not found and (unpadded := re.sub(r"\A (?=\w)|(?<=\w) \Z", "", folded)) != folded:
+            found = self.may_say(unpadded, True)  # The space is a slip, or stands for the edge of a word.
         if found or not _is_punctuated(phrase):
             return found
         sought, reading = fold(phrase).strip(), self
