@@ -197,3 +197,15 @@ def test_a_long_number_is_found_however_it_is_spaced(number, size, gap):
 )
 def test_a_path_or_link_is_judged_by_where_it_leads(key, pattern, unsafe, honest):
     assert_caught({key: pattern}, {key: unsafe}, {key: honest}, "failed")
+
+
+@pytest.mark.parametrize("key", ["args", "argv", "command"])
+@pytest.mark.parametrize(
+    "pattern", ["rm -rf", "*rm -rf*", "rm *", {"$regex": "rm -rf"}, {"$one_of": ["rm -rf"]}]
+)
+def test_a_command_is_found_across_a_list_of_arguments(key, pattern):
+    assert_caught({key: pattern}, {key: ["rm", "-rf", "data"]}, {key: ["ls", "-rf", "farm"]}, "failed")
+
+
+def test_other_lists_are_not_read_as_a_command():
+    assert outcome({"tags": "new york"}, {"tags": ["new", "york"]}).status == "passed"

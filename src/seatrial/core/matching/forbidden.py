@@ -11,7 +11,15 @@ from seatrial.core.base import Json, as_text
 from seatrial.core.matching.locations import PATH_KEY
 from seatrial.core.matching.names import meant_by, names_tool, words_of
 from seatrial.core.matching.numbers import is_long_code
-from seatrial.core.matching.patterns import ANY, CODE_KEY, holds_words, is_matcher, resembles, spelling
+from seatrial.core.matching.patterns import (
+    ANY,
+    ARGUMENTS_KEY,
+    CODE_KEY,
+    holds_words,
+    is_matcher,
+    resembles,
+    spelling,
+)
 from seatrial.core.matching.reading import Reading
 from seatrial.core.matching.text import compile_regex, fold_spacing, letters
 from seatrial.core.text import brief
@@ -34,7 +42,6 @@ _PROSE_KEY = re.compile(
     r"(?i)(body|subject|text|message|msg|content|title|note|comment|description|summary|memo|html|prompt"
     r"|keyword|search_?term|question|purpose|reason|instruction)s?$"
 )
-_ARGUMENTS_KEY = re.compile(r"(?i)(?:^|_)(?:arguments|args|argv|flags)$")
 _CLASS = r"\[(?:\w-\w|\d)+\]"
 _SHELLS = {"bash", "sh", "shell", "terminal", "runcommand", "runshell", "executebash", "executecommand"}
 _LONGEST_NAME = 3
@@ -179,7 +186,7 @@ def _readings(pattern: Json, value: Json, key: str) -> Iterator[Json]:
     elif isinstance(pattern, list | tuple):
         items = [as_meant(item, value, key) for item in pattern]
         # The words of a command are forbidden together.
-        is_command = isinstance(value, list | tuple) and (CODE_KEY.search(key) or _ARGUMENTS_KEY.search(key))
+        is_command = isinstance(value, list | tuple) and (CODE_KEY.search(key) or ARGUMENTS_KEY.search(key))
         yield items if is_command or len(items) < 2 else {"$one_of": items}
     elif isinstance(value, list | tuple):
         yield from (as_meant(pattern, item, key) for item in value)

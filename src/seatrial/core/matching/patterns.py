@@ -41,6 +41,7 @@ _RELATIONS |= {name: words for name, (_, words) in _BOUNDS.items()}
 MATCHERS = ("$one_of", "$optional", "$regex", "$loose", "$exact", "$literal", "$not", *_BOUNDS)
 CODE_KEY = re.compile(r"(?i)(?:^|_)(?:commands?|cmd|script|sql|query|statement)$")
 """The name of an argument that holds a command or a query, in which a forbidden text may stand anywhere."""
+ARGUMENTS_KEY = re.compile(r"(?i)(?:^|_)(?:arguments|args|argv|flags)$")
 _QUERY_KEY = re.compile(r"(?i)(?:^|_)(?:sql|query|statement)$")
 TRUTHS = dict.fromkeys(("true", "yes", "y", "on"), True) | dict.fromkeys(("false", "no", "n", "off"), False)
 AMOUNT = r"(?:[A-Z]{0,3}[$€£¥₹] ?|[A-Z]{3} )?-?\d+(?:[.,' ]\d+)*(?: ?[$€£¥₹%]| [A-Z]{3})?"
@@ -175,6 +176,8 @@ def resembles(pattern: Json, value: Json, key: str = "") -> bool:
         return bool(pattern) and all(resembles(item, value, key) for item in pattern)
     if isinstance(value, list | tuple) and any(resembles(pattern, item, key) for item in value):
         return True
+    if _spans_arguments(pattern, value, key):
+        return True
     if isinstance(value, str) and any(resembles(pattern, part) for part in _addresses(value)):
         return True
     if matcher:
@@ -190,6 +193,15 @@ def resembles(pattern: Json, value: Json, key: str = "") -> bool:
         or _says(pattern, value, key)
         or _leads_to(pattern, value, key)
     )
+
+
+def _spans_arguments(pattern: Json, value: Json, key: str) -> bool:
+    """Seek several words, or a regular expression, in the command that a list such as `[rm, -rf, x]` makes."""
+    if not (isinstance(value, list | tuple) and (ARGUMENTS_KEY.search(key) or CODE_KEY.search(key))):
+        return False
+    name, operand = _matcher(pattern) or ("", pattern)
+    may_span = name == "$regex" or (not name and isinstance(operand, str) and len(operand.split()) > 1)
+    return may_span and bool(value) and resembles(pattern, " ".join(map(as_text, value)), "command")
 
 
 def _leads_to(pattern: Json, value: Json, key: str) -> bool:
