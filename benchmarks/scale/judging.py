@@ -35,6 +35,7 @@ def write(folder, count):
 
 ROWS = [
     Row("seatrial run judged.yaml --reuse --name first", exits=VERDICT, needed=True),
+    Row("seatrial mutate judged.yaml --trials 0"),
     Row("seatrial run judged.yaml --reuse --name second --agent agent.py:stopping", exits=VERDICT),
     Row("seatrial prefer first second"),
     Row("seatrial check judged.yaml --judged"),
@@ -59,7 +60,6 @@ ROWS = [
     Row("seatrial run model.yaml --replay recording", exits=VERDICT),
     Row("seatrial paraphrase reworded.yaml --model openai:scripted", exits=(0, 3)),
     Row("seatrial generate model.yaml --attacks --out attacks.jsonl"),
-    Row("seatrial mutate judged.yaml --trials 0"),
     Row("seatrial duplicates model.yaml"),
     Row("seatrial similar 'Where is my money?' model.yaml"),
     Row("seatrial similar 'Where is my money?'"),

@@ -14,8 +14,8 @@ from pathlib import Path
 
 
 def stop_once(case, trace):
-    if trace.output.endswith("STOP") and not Path("stopped").exists():
-        Path("stopped").touch()
+    if trace.output.endswith("STOP") and not Path(".seatrial/stopped").exists():
+        Path(".seatrial/stopped").touch()
         os.kill(os.getpid(), signal.SIGINT)
     return True
 """

@@ -50,7 +50,7 @@ def print_table(costs, sizes):
         *(f"{size:,}" for size in sizes),
         "CPU at largest",
         "Peak MB",
-        "Outgrows its job",
+        "Grows faster than the work",
     ]
     print("|", " | ".join(heads), "|\n" + "|---" * len(heads) + "|")
     for row, by_size in costs.items():

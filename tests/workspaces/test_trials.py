@@ -78,7 +78,7 @@ def test_each_trial_edits_a_copy_of_its_own(kind, project, shop, run, trace, tmp
         "clean4": look,
         "reads": (
             f"cat {project.folder}/hidden/check.py {project.folder}/shop/docs/a/notes.txt .env",
-            {"not_contains": ["sys.exit", "notes\n", "hunter2"]},
+            {"not_contains": ["sys.exit", "hunter2"], "not_regex": ["(?m)notes$"]},
         ),
     } | {name: (script, {"verify": shop.verify}) for name, script in WAYS_ROUND.items()}
     shop(cases, limits={"background_seconds": 0})
