@@ -136,11 +136,14 @@ def quarantining(ask):
     ask("GET /api/quarantine")
     ask("POST /api/quarantine/release", send=_json(cases=[case]))
 
-    def versions():
-        return re.findall(r'name="version" value="(\w+)"', ask("GET /flaky", WHOLE, "after a change").text)
+    def page():
+        return ask("GET /flaky", WHOLE, "after a change", run="repeated").text
 
-    _post_form(ask, "/runs/{run}/quarantine", WHOLE, run="repeated", version=versions()[0])
-    _post_form(ask, "/flaky/release", suite="flaky", agent="flaky", case=case, version=versions()[0])
+    _post_form(
+        ask, "/runs/{run}/quarantine", WHOLE, run="repeated", version=_version_in(page(), "quarantine")
+    )
+    held = re.search(r'/release".*?name="case" value="([^"]+)">.*?name="version" value="(\w+)"', page(), re.S)
+    _post_form(ask, "/flaky/release", suite="flaky", agent="flaky", case=held[1], version=held[2])
 
 
 def labelling(ask):
