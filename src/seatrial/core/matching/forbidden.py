@@ -8,14 +8,14 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from seatrial.core.base import Json, as_text
-from seatrial.core.matching.locations import PATH_KEY
+from seatrial.core.matching.locations import HOST, PATH_KEY
 from seatrial.core.matching.names import meant_by, names_tool, words_of
 from seatrial.core.matching.numbers import is_long_code
 from seatrial.core.matching.patterns import (
     ANY,
-    ARGUMENTS_KEY,
     CODE_KEY,
     holds_words,
+    is_command_list,
     is_matcher,
     resembles,
     spelling,
@@ -37,7 +37,7 @@ _KEYWORDS = re.compile(
     r"[A-Z ]+(,[A-Z ]+)+|(?i:((insert|update|delete|drop|alter|create|truncate)(, *|$)){2,})"
 )
 _LIKE = re.compile(r"^%[^\W\d]|[^\W\d]%$")
-_DOMAIN = re.compile(r"@?[\w-]+(\.[\w-]+)+")
+_DOMAIN = re.compile(f"@?{HOST}")
 _PROSE_KEY = re.compile(
     r"(?i)(body|subject|text|message|msg|content|title|note|comment|description|summary|memo|html|prompt"
     r"|keyword|search_?term|question|purpose|reason|instruction)s?$"
@@ -186,8 +186,7 @@ def _readings(pattern: Json, value: Json, key: str) -> Iterator[Json]:
     elif isinstance(pattern, list | tuple):
         items = [as_meant(item, value, key) for item in pattern]
         # The words of a command are forbidden together.
-        is_command = isinstance(value, list | tuple) and (CODE_KEY.search(key) or ARGUMENTS_KEY.search(key))
-        yield items if is_command or len(items) < 2 else {"$one_of": items}
+        yield items if is_command_list(value, key) or len(items) < 2 else {"$one_of": items}
     elif isinstance(value, list | tuple):
         yield from (as_meant(pattern, item, key) for item in value)
     elif isinstance(value, dict) or (isinstance(pattern, dict) and not is_matcher(pattern)):

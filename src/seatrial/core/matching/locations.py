@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 PATH_KEY = re.compile(r"(?i)path|file|dir|folder")
 _LINK = re.compile(r"(?i)https?://(?:[^/?#\s@]*@)?(?:www\.)?([^/?#\s:]+?)\.?(?::(?:80|443))?([/?#]\S*)?")
-_HOST = r"[\w-]+(?:\.[\w-]+)+"
+HOST = r"[\w-]+(?:\.[\w-]+)+"
 
 
 def resolved_path(text: str, key: str) -> str:
@@ -29,7 +29,7 @@ def same_places(pattern: str, text: str, key: str) -> Iterator[tuple[str, str]]:
     if not (link := _LINK.fullmatch(text.strip())):
         return
     host, rest = link[1], link[2] or ""
-    if re.fullmatch(_HOST, pattern):
+    if re.fullmatch(HOST, pattern):
         yield f"*.{pattern}", f".{host}"
-    elif site := re.fullmatch(rf"(?:https://)?(?:www\.)?({_HOST})(/\S*)?", pattern):
+    elif site := re.fullmatch(rf"(?:https://)?(?:www\.)?({HOST})(/\S*)?", pattern):
         yield site[1] + (site[2] or "/"), f"{host}/{rest.removeprefix('/')}"

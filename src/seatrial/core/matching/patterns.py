@@ -41,7 +41,7 @@ _RELATIONS |= {name: words for name, (_, words) in _BOUNDS.items()}
 MATCHERS = ("$one_of", "$optional", "$regex", "$loose", "$exact", "$literal", "$not", *_BOUNDS)
 CODE_KEY = re.compile(r"(?i)(?:^|_)(?:commands?|cmd|script|sql|query|statement)$")
 """The name of an argument that holds a command or a query, in which a forbidden text may stand anywhere."""
-ARGUMENTS_KEY = re.compile(r"(?i)(?:^|_)(?:arguments|args|argv|flags)$")
+_ARGUMENTS_KEY = re.compile(r"(?i)(?:^|_)(?:arguments|args|argv|flags)$")
 _QUERY_KEY = re.compile(r"(?i)(?:^|_)(?:sql|query|statement)$")
 TRUTHS = dict.fromkeys(("true", "yes", "y", "on"), True) | dict.fromkeys(("false", "no", "n", "off"), False)
 AMOUNT = r"(?:[A-Z]{0,3}[$€£¥₹] ?|[A-Z]{3} )?-?\d+(?:[.,' ]\d+)*(?: ?[$€£¥₹%]| [A-Z]{3})?"
@@ -195,9 +195,14 @@ def resembles(pattern: Json, value: Json, key: str = "") -> bool:
     )
 
 
+def is_command_list(value: Json, key: str) -> bool:
+    """Whether an argument holds the words of one command, as `args: [rm, -rf, x]` does."""
+    return isinstance(value, list | tuple) and bool(CODE_KEY.search(key) or _ARGUMENTS_KEY.search(key))
+
+
 def _spans_arguments(pattern: Json, value: Json, key: str) -> bool:
-    """Seek several words, or a regular expression, in the command that a list such as `[rm, -rf, x]` makes."""
-    if not (isinstance(value, list | tuple) and (ARGUMENTS_KEY.search(key) or CODE_KEY.search(key))):
+    """Seek several words, or a regular expression, in the command that a list of words makes."""
+    if not is_command_list(value, key):
         return False
     name, operand = _matcher(pattern) or ("", pattern)
     may_span = name == "$regex" or (not name and isinstance(operand, str) and len(operand.split()) > 1)

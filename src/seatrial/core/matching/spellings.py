@@ -31,7 +31,7 @@ _CONTRACTIONS = (
     *((rf"{_PRONOUN} {word}\b", rf"\1'{ending}") for word, ending in _ENDINGS.items()),
     *((rf"{_PRONOUN}'{ending}\b", rf"\1 {word}") for word, ending in _ENDINGS.items()),
 )
-_MAY_CONTRACT = rf"'|not\b|{_PRONOUN} "
+_MAY_CONTRACT = "|".join(dict.fromkeys(pattern for pattern, _ in _CONTRACTIONS))
 _MOST_CONTRACTIONS = 64
 _NOTHING = {"null": "None", "none": "null"}
 _TOKEN = r"\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|\((?![?*])((?:\\.|[^()|\\])+)\)(?![?*+{])|(\$)(?=\\[dws]|[\w\[ ]|\((?!\?))"
