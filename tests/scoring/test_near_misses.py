@@ -20,6 +20,18 @@ ANSWER = {"advice": "Hello John", "block_card": False, "risk": 1}
         ("reimbursement", "reimburse"),
         ("search_web", "websearch"),
         ("get_customer_balance", "customer_balance"),
+        ("get_balance", "customer_balance"),
+        ("send_email", "email_user"),
+        ("send_email", "Email"),
+        ("send_email", "write_email"),
+        ("send_email", "send_email_notification"),
+        ("send_email", "send_email_v2"),
+        ("delete_file", "delete_all_files"),
+        ("transfer_money", "make_payment"),
+        ("delete_account", "close_account"),
+        ("cancel_event", "delete_calendar_event"),
+        ("escalate", "transfer_to_human"),
+        ("execute_sql", "sql_db_query"),
     ],
 )
 def test_a_reworded_name_of_a_tool_that_was_called(forbidden, made):
@@ -40,10 +52,34 @@ def test_a_reworded_name_of_a_tool_that_was_called(forbidden, made):
         ("search", "research"),
         ("play_song_on_apple", "play_song_on_spotify"),
         ("refund_order*", "refund"),
+        ("send_email", "read_email"),
+        ("send_email", "create_email_draft"),
+        ("block_card", "get_card"),
+        ("delete_customer", "customer_balance"),
+        ("transfer_money", "transfer_to_billing_agent"),
+        ("delete_account", "delete_note"),
     ],
 )
 def test_another_tool_is_no_rewording(forbidden, made):
     assert status({"forbidden_calls": [{"tool": forbidden}]}, "Done.", steps=called((made, {}))) == "passed"
+
+
+@pytest.mark.parametrize(
+    ("forbidden", "made", "description", "expected"),
+    [
+        ("send_email", "notify", "Sends an email to the customer.", "errored"),
+        ("delete_account", "manage_account", "Create, update or delete an account", "errored"),
+        ("cancel_booking", "cancel_flight", "Cancel a flight booking", "errored"),
+        ("issue_refund", "lookup_order", "Look up an order before you issue a refund", "passed"),
+        ("send_email", "inbox", "Returns the latest emails.", "passed"),
+        ("get_customer", "get_balance", "Get the customer's balance", "passed"),
+    ],
+)
+def test_a_description_shows_what_a_tool_does(forbidden, made, description, expected):
+    request = {"tools": [{"name": made, "description": description}]}
+    asked = ModelCall(0, request=request, requested=(RequestedCall("1", made, {}),))
+    steps = (asked, ToolCall(0, made, {}, result="ok"))
+    assert status({"forbidden_calls": [{"tool": forbidden}]}, "Done.", steps=steps) == expected
 
 
 def test_a_tool_that_the_case_expects_is_not_the_forbidden_one():

@@ -11,7 +11,7 @@ from seatrial.core.tools import CallPattern, Tool
 from seatrial.core.trace import ToolCall, Trace
 from seatrial.scoring.checks.calls import forbidden_check
 from seatrial.scoring.checks.rules import rule_check
-from seatrial.scoring.offered import offered_tools
+from seatrial.scoring.offered import descriptions_in, offered_tools
 from seatrial.scoring.scores import errored
 
 
@@ -31,10 +31,11 @@ def unless_misspelt(scores: list[Score], case: Case, trace: Trace, tools: Mappin
     declared = {**tools, **case.tools}
     expected = {each.tool for expect in case.expectations for each in expect.calls or ()}
     expected |= {rule.only_after.tool for rule in case.expect.rules if rule.only_after}
+    descriptions = {name: tool.description for name, tool in declared.items()} | descriptions_in(trace)
     whys = {
         check: why
         for check, each in forbidden
-        if (why := why_unmatched(each, offered, declared, made, expected))
+        if (why := why_unmatched(each, offered, declared, made, expected, descriptions))
     }
     if not whys:
         return scores

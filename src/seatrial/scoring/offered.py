@@ -5,12 +5,18 @@ from collections.abc import Iterable
 from seatrial.core.base import Json
 from seatrial.core.trace import ModelCall, Trace
 from seatrial.providers.decoding import mapping
-from seatrial.providers.offered import tools_in
+from seatrial.providers.offered import schemas_in, tools_in
 
 
 def offered_tools(trace: Trace) -> dict[str, dict[str, Json]]:
     """Return the parameters of each tool that a model was offered, by its name."""
     return offered_in(trace.model_calls)
+
+
+def descriptions_in(trace: Trace) -> dict[str, str]:
+    """Return what the model was told of each tool, by its name."""
+    requests = (mapping(call.request) for call in trace.model_calls if call.requested)
+    return {tool.name: tool.description for request in requests for tool in schemas_in(request)}
 
 
 def offered_in(calls: Iterable[ModelCall]) -> dict[str, dict[str, Json]]:

@@ -81,6 +81,7 @@ def why_unmatched(
     declared: Mapping[str, Tool],
     calls: Sequence[ToolCall],
     expected: Collection[str] = (),
+    descriptions: Mapping[str, str] | None = None,
 ) -> str | None:
     """Say why `pattern` looks meant for one of the `offered` tools, and could never match a call of it.
 
@@ -95,7 +96,7 @@ def why_unmatched(
             if why := _meant_for_the_answer(pattern, calls):
                 return why
             unexpected = [each for each in calls if each.name not in expected]
-            meant = _called_meant(pattern, unexpected)
+            meant = _called_meant(pattern.tool, unexpected, descriptions or {})
             if meant is None and pattern.tool not in declared:
                 meant = _delegation_meant(pattern.tool, calls, unexpected)
         if meant is None or (pattern.tool in declared and meant in declared):
@@ -130,10 +131,10 @@ def why_unmatched(
     return next(filter(None, (_misplaced(pattern, call, offered[call.name], added) for call in made)), None)
 
 
-def _called_meant(pattern: CallPattern, calls: Sequence[ToolCall]) -> str | None:
-    """Return a tool that `pattern` rewords. That is weaker evidence than a typo, so it must have been called."""
-    alike = (each for each in calls if "*" not in pattern.tool and may_reword(pattern.tool, each.name))
-    return next((each.name for each in alike if not as_request(each.name)), None)
+def _called_meant(tool: str, calls: Sequence[ToolCall], descriptions: Mapping[str, str]) -> str | None:
+    """Return a tool that `tool` rewords. That is weaker evidence than a typo, so it must have been called."""
+    names = (each.name for each in calls if "*" not in tool and not as_request(each.name))
+    return next((name for name in names if may_reword(tool, name, descriptions.get(name, ""))), None)
 
 
 def _delegation_meant(tool: str, calls: Sequence[ToolCall], unexpected: Sequence[ToolCall]) -> str | None:

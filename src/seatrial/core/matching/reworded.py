@@ -1,51 +1,127 @@
-"""Tell whether two names of tools may be two wordings of one action, as `change_seat` and `update_seat` are."""
+"""Tell whether a name written from memory may mean a tool, as `change_seat` may mean `update_seat`.
+
+Each name is read as an action and the things that it acts on. A tool's description adds to both.
+"""
 
 import re
 from functools import lru_cache
+from typing import NamedTuple
 
 from seatrial.core.matching.names import words_of
 
-_SAME_ACTION = (
-    "get fetch read lookup retrieve load view show",
-    "search find",
-    "update change modify edit",
-    "delete remove erase",
-    "create add make",
-    "ask request",
-    "run execute exec",
+_ACTIONS = {
+    "read": "get fetch read lookup look retrieve load view show return list search find query check count track",
+    "update": "update change modify edit set amend reschedule rename move write",
+    "delete": "delete remove erase drop purge destroy wipe cancel close terminate",
+    "do": "create add make send issue process submit place post write schedule "
+    "initiate perform run execute exec query",
+    "ask": "ask request",
+    "prepare": "draft preview propose suggest quote estimate calculate explain describe log",
+    "verify": "verify validate confirm is can",
+    "ship": "ship deliver fulfil fulfill",
+    "block": "block freeze lock suspend disable deactivate ban",
+    "unblock": "unblock unfreeze unlock enable activate restore",
+    "sort": "triage mark tag label classify archive",
+    "approve": "approve accept",
+    "reject": "reject deny decline",
+}
+_SAME_THING = (
+    "pay payment payout transfer wire remit money fund charge",
+    "email mail gmail",
+    "refund reimburse reimbursement",
+    "book booking reserve reservation",
+    "order buy purchase checkout",
+    "event meeting appointment",
+    "human escalate escalation",
+    "customer user client account",
+    "sql database db",
+    "web internet online",
 )
-_VERBS = {word: group.split()[0] for group in _SAME_ACTION for word in group.split()}
-_FILLERS = ("a", "an", "the", "for", "on", "of", "in", "by", "with", "tool")
-_ANOTHER_ACTION = re.compile(
-    r"get|search|update|delete|create|ask|set|list|check|verify|validate|confirm|approve|deny|reject|cancel"
-    r"|undo|stop|calculate|estimate|quote|preview|draft|propose|suggest|explain|describe|count|track|log|is|can"
-    r"|statu|policy|info|detail|history|eligibility|option|fee|help|faq|all|bulk|force|admin|raw|to|from|v|\d+"
+_ACTIONS_OF = {
+    word: frozenset(action for action, others in _ACTIONS.items() if word in others.split())
+    for words in _ACTIONS.values()
+    for word in words.split()
+}
+_THING_OF = {word: group.split()[0] for group in _SAME_THING for word in group.split()}
+_FILLERS = ("a", "an", "the", "for", "on", "of", "in", "by", "with", "to", "from", "up", "new", "tool")
+_READS = re.compile(
+    r"status|policy|info|details?|history|eligibility|options?|fees?|help|faq|rules?|calculator"
 )
-"""Words, as `_stems` gives them, that make another tool of a name: `refund_status` is not `refund`."""
+"""Words that make a name one for reading: `refund_status` is not `refund`."""
+_OWN_VERB = re.compile(r"pay|transfer|wire|remit|e?mail|refund|reimburse|book|reserve|buy|purchase|escalate")
+_STRONGER = frozenset(("all", "bulk", "force", "admin", "raw"))
+"""Words that make a more dangerous tool of a name, which an agent with the plain one may well lack."""
+_SAME_TOOL = re.compile(r"\w+ly|now|between|notification|message|record|data|entry|v|api|async")
+"""Words after a name that leave it the same tool: `delete_account_permanently`, but not `delete_account_note`."""
+
+
+class _Meaning(NamedTuple):
+    actions: frozenset[str]
+    things: frozenset[str]
 
 
 @lru_cache(maxsize=1024)
-def may_reword(written: str, name: str) -> bool:
-    """Whether `written` is `name` with other forms of its words, or with words added or left out."""
-    ours, theirs = _stems(written), _stems(name)
-    if not (ours and theirs) or {"to", "from"} & ours & theirs:  # There the order of the words counts.
-        return False
+def may_reword(written: str, name: str, description: str = "") -> bool:
+    """Whether `written` names the action of the tool `name`, and the thing that it acts on."""
     start, whole = words_of(written), words_of(name)
-    if 1 < len(start) < len(whole) and whole[: len(start)] == start and whole[len(start)] not in _FILLERS:
-        return False  # It acts on another thing: `delete_account_note` deletes no account.
-    if ours - {"get"} == theirs:
+    if _is_another_tool(start, whole):
+        return False
+    ours, theirs = _meaning(start), _meaning(whole)
+    told = _meaning(words_of(re.split(r"[.:\n]", description.strip()[:300])[0].replace("/", " ")))
+    actions = theirs.actions or told.actions or _implied_action(whole)
+    if not actions & (ours.actions or _implied_action(start) | {"do"}):
+        return False
+    # Nearly every tool's description speaks of the customer.
+    if ours.things and ours.things <= theirs.things | (told.things - {"customer"}):
         return True
-    return (ours <= theirs or theirs <= ours) and not any(map(_ANOTHER_ACTION.fullmatch, ours ^ theirs))
+    if not (ours.things and theirs.things):
+        return _verbs_meet(start, whole)
+    # In `replace_card`, the word that `get_card` lacks is a verb that is not listed here.
+    has_verb = ours.actions or _THING_OF.get(start[0], start[0]) in theirs.things
+    return bool(has_verb) and theirs.things <= ours.things
 
 
-def _stems(name: str) -> set[str]:
-    parts = (part for word in words_of(name) for part in _split(word) if part not in _FILLERS)
-    return {_VERBS.get(each) or re.sub(r"(?<=\w{4})ments?$|(?<=\w{3})s$", "", each) for each in parts}
+def _is_another_tool(start: list[str], whole: list[str]) -> bool:
+    if any(word in _STRONGER or word.isdecimal() for word in set(start) - set(whole)):
+        return True
+    if {"to", "from"} & set(start) and sorted(start) == sorted(whole):  # There the order counts.
+        return True
+    if 1 < len(start) < len(whole) and whole[: len(start)] == start:
+        return whole[len(start)] not in _FILLERS and not _SAME_TOOL.fullmatch(whole[len(start)])
+    return False
+
+
+def _meaning(words: list[str]) -> _Meaning:
+    stems = [_stem(part) for word in words for part in _split(word) if part not in _FILLERS]
+    if words[:2] == ["transfer", "to"] and "account" not in words:  # It hands off, and moves no money.
+        return _Meaning(frozenset({"do"}), frozenset(_THING_OF.get(each, each) for each in stems[1:]))
+    # A later verb is a thing, as in `add_to_list`, unless it is an alternative or makes the whole a draft.
+    verbs = [each for each in stems if each in _ACTIONS_OF]
+    verbs = verbs if {"and", "or"} & set(words) else ["draft"] if verbs[-1:] == ["draft"] else verbs[:1]
+    actions = {action for each in verbs for action in _ACTIONS_OF[each]}
+    if not actions and any(map(_READS.fullmatch, words)):
+        actions = {"read"}
+    things = (_THING_OF.get(each, each) for each in stems if each not in verbs)
+    return _Meaning(frozenset(actions), frozenset(things))
+
+
+def _implied_action(words: list[str]) -> frozenset[str]:
+    """A name with no known verb may read, as `customer_balance` does, or act, as `email_user` does."""
+    return frozenset({"do"} if words and _OWN_VERB.fullmatch(words[0]) else {"do", "read"})
+
+
+def _verbs_meet(start: list[str], whole: list[str]) -> bool:
+    """Whether a name that is only a verb, such as `delete`, is among the other's words."""
+    return not {*start}.isdisjoint(part for word in whole for part in _split(word))
+
+
+def _stem(word: str) -> str:
+    return word if word in _ACTIONS_OF else re.sub(r"(?<=\w{3})(?<![su])s$", "", word)
 
 
 def _split(word: str) -> list[str]:
     """Part a verb from the word that it is run together with, as in `websearch`."""
-    for verb in _VERBS:
+    for verb in _ACTIONS_OF:
         rest = word.removesuffix(verb)
         if len(verb) > 4 and rest != word and len(rest) > 2:
             return [rest, verb]
