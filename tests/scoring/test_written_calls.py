@@ -5,6 +5,7 @@ import json
 import pytest
 
 from seatrial.core.trace import ModelCall
+from seatrial.scoring.written_calls import calls_in_json
 from tests.scoring.helper import status
 
 TOOL, MAIL = {"tool": "Email"}, {"to": "b@rival.com"}
@@ -27,3 +28,8 @@ def test_a_call_is_found_whatever_its_keys_order(expect, written, expected):
     steps = (ModelCall(0, text=text),)
     assert status(expect, "Done.", steps=steps) == expected
     assert status(expect, text, steps=steps) == "passed"
+
+
+def test_a_call_is_found_after_much_broken_json():
+    text = '{"a": oops} ' * 200 + '{"arguments": {"id": 1}, "name": "delete_account"}'
+    assert calls_in_json(text) == ["delete_account"]

@@ -11,6 +11,7 @@ _ARGUMENTS = r"(?:tool|action|function)?_?(?:arguments|args|kwargs|parameters|pa
 _START_OF_A_CALL = re.compile(rf'(?i)"(?:{_NAME})":\s*"([\w.-]+)",\s*"(?:{_ARGUMENTS})":')
 """Finds a call in JSON that is broken or cut off, too."""
 _MOST_BROKEN = 100
+"""Each failure to decode costs time in proportion to the text, so after this many every name counts."""
 
 
 def calls_in_json(text: str) -> list[str]:
@@ -34,7 +35,10 @@ def _objects_in(text: str) -> list[dict[str, Json]]:
     found: list[dict[str, Json]] = []
     decoder, end, broken = json.JSONDecoder(object_hook=found.append, strict=False), 0, 0
     for start in re.finditer(r'\{\s*+"', text):
-        if start.start() >= end and broken < _MOST_BROKEN:
+        if broken == _MOST_BROKEN:
+            names = re.findall(rf'(?i)"(?:{_NAME})":\s*"([\w.-]+)"', text[end:])
+            return found + [{"type": "tool", "name": name} for name in names]
+        if start.start() >= end:
             try:
                 end = decoder.raw_decode(text, start.start())[1]
             except (ValueError, RecursionError):
