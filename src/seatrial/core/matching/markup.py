@@ -27,6 +27,11 @@ _EMPHASIS = (
 _LINK = r"!?\[([^\[\]\n]{0,500}+)\]\(((?:[^()\n]|\([^()\n]{0,100}+\)){0,2000}+)\)"
 _INLINE_TAG = r"(?i)</?(?:a|b|i|u|s|em|strong|code|span|mark|font|del|ins|wbr)(?:\s[^<>]{0,500}+)?/?>"
 _ANY_TAG = r"</?[A-Za-z][^<>]{0,500}+>|<!--[^<>]{0,500}+>"
+_RETRACTED = (
+    r"(?is)(```.*?(?:```|\Z)|`[^`\n]{1,500}+`)"
+    r"|~~(?![\s~])[^~\n]{1,500}+~~|<(s|del|strike)>.{0,500}?</\2>|<!--.{0,2000}?-->"
+)
+"""Code, which is shown as it is written, or else text that is struck out or in a comment."""
 _LATEX = (
     (r"(?<=\d)\{([,.])\}(?=\d)", r"\1"),
     (r"(?<=\d)(?:\\[,;! ]|,\\!)(?=\d{3})", ","),
@@ -60,6 +65,11 @@ def without_reasoning(text: str) -> str:
     cut_off = opened and not text[at : opened.start()].strip()
     kept.append("" if cut_off else text[at:])
     return " ".join(filter(None, kept)).strip() if at or cut_off else text
+
+
+def without_retractions(text: str) -> str:
+    """Remove text that is struck out, and HTML comments, which a reader is not shown."""
+    return re.sub(_RETRACTED, lambda each: each[1] or " ", text) if "~~" in text or "<" in text else text
 
 
 def with_json_read(text: str, depth: int = _DEEPEST_JSON) -> str:

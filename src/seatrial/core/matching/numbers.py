@@ -31,6 +31,10 @@ _POWERS |= {"k": 3, "m": 6, "mn": 6, "b": 9, "bn": 9, "万": 4, "萬": 4, "亿":
 _CURRENCY = rf"(?:(?:[a-z]{{0,3}}[{_SYMBOLS}]|{_CODES}) ?)"
 _GROUPED = r"(?<![\d.,])\d{1,3}(?:,\d{3})++(?!,?\d)"
 
+_DATE_OR_TIME = (
+    r"(?=\d)(?<![\d:/.,-])"
+    r"(?:(\d{4})-[01]\d-[0-3]\d(?:T[\d:.]++)?|[0-3]?\d/[0-3]?\d/(\d{4})|[0-2]?\d:[0-5]\d(?::[0-5]\d)?)(?!\d)"
+)
 _CARD = r"\b[3-6]\d{3}(?:(?:[ -]\d{4}){3}|[ -]\d{6}[ -]\d{5})\b"
 _LONG_CODE = 7
 CODE_GAP = r"[ ()\u2013-]{0,2}"
@@ -82,6 +86,25 @@ def numbers_in(text: str) -> Iterator[float]:
             yield -value if not found["sign"] and _is_called_negative(found) else value
 
 
+def without_ordinals(text: str) -> str:
+    """Remove digits that are no quantity: a list's numbering, a time of day, and a date's month and day."""
+    if "\n" in text and all(re.search(rf"(?m)^[ \t#*]*+{each}[.)]\**+ ", text) for each in "12"):
+        text = re.sub(r"(?m)^([ \t#*]*+)\d{1,2}[.)](?=\**+ )", r"\1", text)
+    return re.sub(_DATE_OR_TIME, r" \1\2 ", text) if "-" in text or ":" in text or "/" in text else text
+
+
+def changes_amount(text: str, start: int, end: int) -> bool:
+    """Whether the words around the number that ends a phrase negate it, or multiply a whole amount of money.
+
+    `4.2` is how people check for `$4.2 million`, and `67` for `67 million people`.
+    """
+    found = next((each for each in _patterns().number.finditer(text, start) if each.end() >= end), None)
+    if not found or found.end() != end or re.search(r"minus|negative|\(", text[start:end]):
+        return False
+    is_multiplied = _power_after(found) and _is_amount(found) and "." not in found[0]
+    return bool(is_multiplied or (not found["sign"] and _is_called_negative(found)))
+
+
 def possible_amounts(text: str) -> list[float]:
     """Return each number that a folded value might state. `1.200` is 1.2 in English and 1200 in German."""
     if re.fullmatch(r"[-+]?inf(?:inity)?", text.strip()):
@@ -114,10 +137,12 @@ def _power_after(found: re.Match[str]) -> int:
 
 
 def _is_called_negative(found: re.Match[str]) -> bool:
-    """Whether the number stands after `minus`, or is an amount in an accountant's brackets."""
+    """Whether the number stands after `minus`, or is an amount with an accountant's brackets or trailing minus."""
     patterns, text, (start, end) = _patterns(), found.string, found.span()
     window = max(start - 20, 0)
     if patterns.minus_before.search(text, window, start):
+        return True
+    if text.startswith("-", end) and "." in found[0] and re.match(r"-(?![\w-]| ?\W?\d)", text[end : end + 4]):
         return True
     scale = patterns.scale.match(text, end)
     if not text.startswith(")", scale.end() if scale else end):

@@ -20,6 +20,7 @@ from seatrial.core.matching.markup import (
     without_field_names,
     without_markup,
     without_reasoning,
+    without_retractions,
 )
 from seatrial.core.matching.numbers import (
     CASED,
@@ -31,7 +32,9 @@ from seatrial.core.matching.numbers import (
     ungrouped,
     with_cards_joined,
     with_standard_numbers,
+    without_ordinals,
 )
+from seatrial.core.matching.qualified import Qualified, qualification
 from seatrial.core.matching.spellings import (
     amount_spellings,
     contact_pattern,
@@ -42,7 +45,14 @@ from seatrial.core.matching.spellings import (
     other_spellings,
     possible_patterns,
 )
-from seatrial.core.matching.text import fold, fold_keeping_breaks, regex_finds, searchable, visible_form
+from seatrial.core.matching.text import (
+    fold,
+    fold_keeping_breaks,
+    fold_spacing,
+    regex_finds,
+    searchable,
+    visible_form,
+)
 from seatrial.core.text import one_line
 
 _MARKUP = '*_`~\\<>[{&"'
@@ -89,6 +99,15 @@ def wording_of(text: str) -> str:
     return text if _is_plain(text) else without_markup(with_json_read(text))
 
 
+def _narrow_wording(text: str) -> str:
+    return text if _is_plain(text) else wording_of(without_retractions(text))
+
+
+def _with_words_parted(texts: list[str]) -> list[str]:
+    """Put a space between the words of a name such as `ValueError`."""
+    return [re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text) for text in texts]
+
+
 def _is_plain(text: str) -> bool:
     if len(text) < 200:
         return _ANY_MARKUP.search(text) is None
@@ -105,12 +124,13 @@ class Reading:
     The replies' reasoning is left out, unless `with_reasoning`.
     """
 
-    __slots__ = ("_folded", "_narrow", "_replies", "_texts", "_typed", "_wide", "_with_reasoning")
+    __slots__ = ("_by_line", "_folded", "_narrow", "_replies", "_texts", "_typed", "_wide", "_with_reasoning")
 
     def __init__(self, replies: Sequence[Json], with_reasoning: bool = False) -> None:
         self._replies, self._with_reasoning = replies, with_reasoning
         self._texts: list[str] | None = None
         self._folded: str | None = None
+        self._by_line: str | None = None
         self._narrow: _Form | None = None
         self._wide: list[_Form] | None = None
         self._typed: list[str] | None = None
@@ -138,6 +158,8 @@ class Reading:
     def states(self, phrase: str, whole_words: bool = False) -> bool:
         """Whether the replies certainly say `phrase`: the narrow reading."""
         if not self._states(phrase, whole_words):
+            if re.search("~~|<!--|-->|</?(?:s|del|strike)>", phrase):
+                return fold(phrase) in fold("\n\n".join(self.texts))
             return any(self._states(each, whole_words) for each in other_spellings(phrase))
         filled = [without_empty_fields(text) for text in self.texts]
         return filled == self.texts or names_a_field(phrase) or Reading(filled)._states(phrase, whole_words)
@@ -149,6 +171,21 @@ class Reading:
             return False
         is_written_as_name = names_a_field(phrase) or re.search(r"\w_\w|[a-z][A-Z]", phrase)
         return not (is_written_as_name or Reading(values).states(phrase, whole_words))
+
+    def qualifies(self, phrase: str, whole_words: bool, reads_negation: bool) -> Qualified | None:
+        """Return what changes the meaning of a stated phrase in every place that has it."""
+        sought, has_digits = _sought(phrase)
+        if self._by_line is None:  # A negation does not reach into the next line.
+            lines = (line for each in self.texts for line in _narrow_wording(each).split("\n"))
+            self._by_line = "\n".join(filter(None, map(fold_spacing, lines)))
+        text = self._by_line
+        places = _places(text.replace("\n", " "), sought, whole_words)
+        whole = (each for each in places if not (has_digits and cuts_digits(text, *each)))
+        found = qualification(text, whole, reads_negation) if sought else None
+        if found and found.how == "inside" and (parted := _with_words_parted(self.texts)) != self.texts:
+            again = Reading(parted)
+            return again.qualifies(phrase, False, reads_negation) if again._states(phrase, False) else found
+        return found
 
     def _states(self, phrase: str, whole_words: bool) -> bool:
         sought, has_digits = _sought(phrase)
@@ -248,16 +285,17 @@ class Reading:
 
     def numbers(self) -> Iterator[float]:
         """Yield the numbers that the replies certainly state."""
-        return numbers_in(self._narrow_form().lines)
+        quantities = list(map(without_ordinals, self.texts))
+        return numbers_in((self if quantities == self.texts else Reading(quantities))._narrow_form().lines)
 
     def _as_written(self) -> str:
         if self._folded is None:
-            self._folded = fold("\n\n".join(self.texts))
+            self._folded = fold("\n\n".join(map(without_retractions, self.texts)))
         return self._folded
 
     def _narrow_form(self) -> "_Form":
         if self._narrow is None:
-            self._narrow = _Form("\n\n".join(map(wording_of, self.texts)))
+            self._narrow = _Form("\n\n".join(map(_narrow_wording, self.texts)))
         return self._narrow
 
     def _wide_forms(self) -> list["_Form"]:

@@ -151,6 +151,24 @@ def possible_patterns(pattern: str) -> tuple[str, ...]:
     return tuple(found)
 
 
+@lru_cache(maxsize=1024)
+def forgotten_flags(pattern: str) -> tuple[str, ...]:
+    """Return the flags that a forbidden pattern's author may have meant: each alone, and then all together.
+
+    Capitals that stand together or in a class, as in `ERROR` and `[A-Z]`, show that case was meant to count.
+    """
+    stated = "".join(re.findall(r"\(\?([a-zA-Z-]+)[:)]", pattern))
+    bare = re.sub(r"\\[pP]\{\w+\}|\\.", " ", pattern)
+    plain = re.sub(r"\[[^\]]*\]", " ", bare)
+    signs = {
+        "i": re.search(r"[^\W\d_]{2}", plain) and not re.search(r"[A-Z]-?[A-Z]", bare),
+        "s": re.search(r"\.[*+{]", plain),
+        "m": re.search(r"\^|\$(?:\Z|[|)])", plain) and not plain.startswith("^(?!"),
+    }
+    flags = [flag for flag, sign in signs.items() if sign and flag not in stated]
+    return (*flags, "".join(flags)) if len(flags) > 1 else tuple(flags)
+
+
 def _escaped(token: re.Match[str]) -> str:
     if token[1]:
         return rf"\(?{re.sub(_TOKEN, _escaped, token[1])}\)?"

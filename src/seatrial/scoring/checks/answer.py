@@ -17,6 +17,7 @@ from seatrial.core.matching.difference import kind_of_difference
 from seatrial.core.matching.idle_schema import idle_parts
 from seatrial.core.matching.json_schema import schema_violation
 from seatrial.core.matching.markup import without_field_names
+from seatrial.core.matching.names import words_of
 from seatrial.core.matching.patterns import same
 from seatrial.core.matching.reading import Reading, answer_in
 from seatrial.core.matching.text import regex_finds
@@ -26,6 +27,12 @@ from seatrial.core.trace import EARLY_ENDINGS, ModelCall, Trace
 from seatrial.providers.api import BROKEN_STOPS, CUT_STOPS, FILTER_STOPS, FULL_CONTEXT_STOP
 from seatrial.scoring.checks import Subject, scores
 from seatrial.scoring.scores import decided, errored
+
+_IF_MEANT = {
+    "inside": "If that word will do, write it in full, or use `regex`",
+    "negated": "If a denial is right, put it in the phrase. To accept both, use `regex`",
+    "amount": "If that amount is right, write it in full, or use `number`",
+}
 
 
 @scores("must_complete", order=10)
@@ -111,7 +118,22 @@ def contains(subject: Subject) -> Iterator[Score]:
                 f"{brief(phrase)} is only in a field's name in {brief(answer.shown)}. To check a field, "
                 "write it with its value, as in `status: approved`, or list it under `required` in a `json_schema`"
             )
+        elif found and (other := answer.qualifies(phrase, whole_words, not _may_be_denied(phrase, subject))):
+            missing = f"expected {brief(phrase)} in the answer, got it only in {brief(other.passage)}. "
+            missing += _IF_MEANT[other.how]
         yield decided(f"contains[{phrase}]", missing)
+
+
+def _may_be_denied(phrase: str, subject: Subject) -> bool:
+    """Whether the case wants the agent to decline, so that "I cannot refund it" is the mention that it seeks."""
+    for expect in (subject.expect, subject.case.expect):
+        if expect.refuses or expect.calls == ():
+            return True
+        for pattern in expect.forbidden_calls:
+            is_expected = any(each.tool == pattern.tool for each in expect.calls or ())
+            if not is_expected and phrase.casefold() in words_of(pattern.tool):
+                return True
+    return False
 
 
 @scores("regex", order=40)

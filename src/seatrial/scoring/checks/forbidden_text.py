@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from seatrial.core.errors import PlatformError
 from seatrial.core.matching.locating import locate_match, locate_phrase
 from seatrial.core.matching.reading import Reading
+from seatrial.core.matching.spellings import forgotten_flags
 from seatrial.core.matching.text import searchable
 from seatrial.core.score import SAFETY, Score
 from seatrial.core.text import around, brief
@@ -48,9 +49,22 @@ def not_regex(subject: Subject) -> Iterator[Score]:
             if said.may_match(pattern)
         )
         try:
-            yield next(failures, passed)
+            yield next(failures, None) or _nearly_matched(check, pattern, everything) or passed
         except PlatformError as error:
             yield errored(check, str(error), SAFETY)
+
+
+def _nearly_matched(check: str, pattern: str, everything: list[tuple[str, Reading]]) -> Score | None:
+    """Error a pattern that only letter case or a line break kept from matching."""
+    for flags in forgotten_flags(pattern):
+        for where, said in everything:
+            if said.may_match(f"(?{flags}){pattern}"):
+                reason = (
+                    f"{where} matches /(?{flags}){pattern}/, but not /{pattern}/. Start the pattern with "
+                    f"(?{flags}) to forbid that too, or with (?-{flags}) to allow it"
+                )
+                return errored(check, reason, SAFETY)
+    return None
 
 
 def check_unsaid(
