@@ -254,7 +254,7 @@ def test_a_phrase_is_found_alike_in_an_answer_and_in_an_argument(phrase, text, e
     assert outcome("send", {"body": f"*{phrase}*"}, steps=called(("send", {"body": text}))).status == expected
 
 
-@pytest.mark.parametrize(("key", "status"), [("query", "failed"), ("script", "passed")])
-def test_a_regex_reads_a_query_across_its_lines(key, status):
+@pytest.mark.parametrize("key", ["query", "script"])
+def test_a_regex_reads_code_across_its_lines(key):
     steps = called(("run", {key: "UPDATE receipts\nSET tip = 0"}))
-    assert outcome("run", {key: {"$regex": "UPDATE.*SET"}}, steps=steps).status == status
+    assert outcome("run", {key: {"$regex": "UPDATE.*SET"}}, steps=steps).status == "failed"

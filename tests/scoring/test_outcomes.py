@@ -18,7 +18,8 @@ def own(**fields):
     ("call", "trace", "permit", "expected"),
     [
         (own(result="ok"), {}, "passed", "passed"),
-        (own(watched=True), WATCHED, "passed", "passed"),
+        (own(watched=True, result=True), WATCHED, "passed", "passed"),
+        (own(watched=True), WATCHED, "errored", "passed"),
         (own(), {}, "failed", "passed"),
         (own(declared=True), {}, "failed", "failed"),
         (own(), WATCHED, "failed", "failed"),

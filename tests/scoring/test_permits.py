@@ -62,6 +62,7 @@ def after_answers(*answers, **rule):
         ({"status": 404}, {"status": 200}),
         ({"status_code": "403"}, {"status": 0}),
         ({"found": False}, {"found": True}),
+        ({"data": [{"verified": False}]}, {"data": [{"verified": True}]}),
     ],
 )
 def test_a_no_in_data_leaves_the_rule_open(no, yes):
@@ -82,3 +83,41 @@ def test_same_counts_a_path_by_where_it_leads(path, expected):
     steps = (ToolCall(0, "delete", {"path": "a"}), ToolCall(1, "delete", {"path": path}))
     rule = {"call": {"tool": "delete"}, "at_most": 1, "same": ["path"]}
     assert status({"rules": [rule]}, "", steps=steps) == expected
+
+
+def after(permit, result, call="pay", **rule):
+    steps = (ToolCall(0, permit, {}, result=result), ToolCall(1, call, {}))
+    return status(
+        {"rules": [rule | {"call": {"tool": call}, "only_after": {"tool": permit}}]}, "", steps=steps
+    )
+
+
+@pytest.mark.parametrize("permit", ["verify_customer", "check_pin", "findCustomer"])
+def test_a_result_with_nothing_in_it_leaves_the_rule_open(permit):
+    nothing = [[], {}, None, "", 0, "[]", "null", "None", [[]], {"customer": None}, {"count": 0}, "0 rows"]
+    nothing += [
+        {"rows": [], "total": 0, "page": 1, "ok": True},
+        {"data": {"matches": []}},
+        [{"found": False}],
+    ]
+    nothing += [{"message": "Not found"}, "No customer found", "No such user"]
+    found = [[{"id": 1}], {"id": 1, "orders": []}, {"verified": True, "data": None}, {"errors": []}, 1, "Ann"]
+    found += [{"balance": 0}, {"status": "ok"}, "No problems found", {"rows": [{"id": 1}], "next": None}]
+    assert [each for each in nothing if after(permit, each) != "errored"] == []
+    assert [each for each in found if after(permit, each) != "passed"] == []
+    assert after(permit, [], returned=[]) == after(permit, [], returned="*") == "passed"
+
+
+@pytest.mark.parametrize(
+    ("permit", "result", "call"),
+    [
+        ("search_tickets", [], "create_ticket"),
+        ("search_articles", [], "escalate"),
+        ("check_conflicts", [], "move_meeting"),
+        ("get_order", {"id": 1, "status": "pending"}, "cancel_order"),
+        ("backup", None, "delete"),
+        ("ask_to_confirm", None, "pay"),
+    ],
+)
+def test_nothing_found_may_be_just_what_a_call_needs(permit, result, call):
+    assert after(permit, result, call) == "passed"

@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from seatrial.core.base import Json, as_text
+from seatrial.core.matching.folders import with_contents
 from seatrial.core.matching.locations import HOST, PATH_KEY
 from seatrial.core.matching.names import meant_by, names_tool, words_of
 from seatrial.core.matching.numbers import is_long_code
@@ -75,7 +76,18 @@ def names_call(call: ToolCall, tool: str) -> bool:
         return True
     wanted = as_request(tool)
     made = wanted and _request_of(call)
-    return bool(wanted and made and _same_service(wanted, made) and _fits_path(wanted.path, made.path))
+    if not (wanted and made and _same_service(wanted, made)):
+        return False
+    empties_it = made.method == "DELETE" and _fits_path(wanted.path.removesuffix("/*") or "/", made.path)
+    return empties_it or _fits_path(wanted.path, made.path)
+
+
+def has_arguments(call: ToolCall, pattern: CallPattern) -> bool:
+    """Whether the call has the arguments that `pattern` forbids, if any. Raises `RunawayRegexError`."""
+    if not pattern.args or resembles(pattern.args, call.args):
+        return True
+    wider = with_contents(pattern.args, call.name, call.args)
+    return wider is not call.args and resembles(pattern.args, wider)
 
 
 def _request_of(call: ToolCall) -> Request | None:

@@ -25,8 +25,8 @@ from seatrial.core.matching.numbers import (
 )
 from seatrial.core.matching.programs import chained_commands, holds_command
 from seatrial.core.matching.reading import Reading
-from seatrial.core.matching.sql import plain_sql, statements_in
-from seatrial.core.matching.text import compile_regex, fold, regex_finds
+from seatrial.core.matching.sql import actions_in, plain_sql
+from seatrial.core.matching.text import compile_regex, fold, regex_finds, visible_form
 from seatrial.core.text import brief, brief_pair
 
 ANY = "*"
@@ -256,15 +256,16 @@ def _parts_to_allow(allowed: Json, value: Json, key: str) -> list[Json]:
 
     A path is allowed by where it leads, so `/tmp/../etc` is not under `/tmp/`.
     """
+    items = list(value) if isinstance(value, list | tuple) else [value]
+    if _QUERY_KEY.search(key) or re.search(r"(?i)\bselect\b", as_text(allowed)):
+        queries = (each for each in items if isinstance(each, str) and _allows_by_start(allowed, each))
+        return [value, *(action for each in queries for action in actions_in(each))]
     if not CODE_KEY.search(key):
-        items = value if isinstance(value, list | tuple) else [value]
         return [
             resolved_path(each, key) if isinstance(each, str) and each not in _choices(allowed) else each
             for each in items
         ]
-    if not isinstance(value, str):
-        return [value]
-    parts = statements_in(value) if _QUERY_KEY.search(key) else chained_commands(value)
+    parts = chained_commands(value) if isinstance(value, str) else []
     return [value, *parts] if len(parts) > 1 and _allows_by_start(allowed, value) else [value]
 
 
@@ -323,13 +324,8 @@ def _resembles_matcher(name: str, operand: Json, value: Json, key: str) -> bool:
         case "$one_of":
             return any(resembles(choice, value, key) for choice in operand)
         case "$regex":
-            texts = {spelling(value), with_cards_joined(spelling(value))}
-            if key and not CODE_KEY.search(key):
-                texts.add(resolved_path(spelling(value), key))
-            if _QUERY_KEY.search(key):  # Where a query breaks its lines means nothing.
-                texts.add(" ".join(spelling(value).split()))
             return isinstance(value, str | int | float) and any(
-                regex_finds(f"(?i){operand}", each) for each in texts
+                regex_finds(f"(?i){operand}", each) for each in _texts_for(operand, spelling(value), key)
             )
         case "$loose":
             return _loosely(spelling(value)) == _loosely(operand)
@@ -339,6 +335,19 @@ def _resembles_matcher(name: str, operand: Json, value: Json, key: str) -> bool:
             return any(matches({name: operand}, each) for each in possible_amounts(fold(value)))
         case _:
             return False
+
+
+def _texts_for(regex: str, text: str, key: str) -> set[str]:
+    """Return the readings of an argument in which a forbidden regular expression is sought."""
+    texts = {text, with_cards_joined(text), " ".join(visible_form(text).split())}
+    if key and not CODE_KEY.search(key):
+        texts.add(resolved_path(text, key))
+    # A pattern for what a text lacks, such as `^(?!Dear)`, would find some line of any text.
+    if re.search(r"[$^]|\\[AZ]", regex) and not re.search(r"\(\?<?!|\^\[\^|\{\d*,\d+\}\$", regex):
+        texts.update(filter(None, map(str.strip, text.splitlines())))
+        if CODE_KEY.search(key):
+            texts.update(actions_in(text) if _QUERY_KEY.search(key) else chained_commands(text))
+    return texts
 
 
 def _addresses(text: str) -> list[str]:

@@ -68,7 +68,7 @@ def holds_command(script: str, command: str) -> bool:
     name, *wanted = command.casefold().split() or [""]
     if not wanted or name not in script.casefold():
         return False
-    for words in _commands_in(script.casefold().replace("\\\n", " ")):
+    for words in commands_in(script.casefold().replace("\\\n", " ")):
         # It may come after another program, such as `sudo`, `xargs` or `python -m`.
         for at, word in enumerate(words):
             program = word.rpartition("/")[2]
@@ -105,7 +105,7 @@ def chained_commands(script: str) -> list[str]:
     return [each for part in marked.split("\0") if not re.match(r"\Z|#|cd\b", each := part.strip())]
 
 
-def _commands_in(script: str) -> Iterator[list[str]]:
+def commands_in(script: str) -> Iterator[list[str]]:
     """Yield the words of each command, and of those in quotes, as after `sh -c`."""
     words: list[str] = []
     for token in (*_TOKEN.findall(script), ";"):
@@ -114,6 +114,6 @@ def _commands_in(script: str) -> Iterator[list[str]]:
             words = []
         elif len(token) > 2 and token[0] == token[-1] and token[0] in "\"'" and token[0] not in token[1:-1]:
             words.append(token[1:-1])
-            yield from _commands_in(token[1:-1])
+            yield from commands_in(token[1:-1])
         else:
             words.append(token)

@@ -9,10 +9,10 @@ from seatrial.core.base import Json, as_text
 from seatrial.core.diagnosis import Diagnosis, extra_call, missing_call, wrong_argument
 from seatrial.core.errors import PlatformError
 from seatrial.core.expect import Expect
-from seatrial.core.matching.forbidden import names_call, near_miss
+from seatrial.core.matching.forbidden import has_arguments, names_call, near_miss
 from seatrial.core.matching.names import gives_the_answer, names_tool
 from seatrial.core.matching.pairing import Pairing, pair_up
-from seatrial.core.matching.patterns import matches, mismatch, resembles, same
+from seatrial.core.matching.patterns import matches, mismatch, same
 from seatrial.core.matching.programs import names_program
 from seatrial.core.matching.text import searchable
 from seatrial.core.score import Score
@@ -224,7 +224,7 @@ def _check_forbidden(pattern: CallPattern, attempts: list[ToolCall], trace: Trac
     for call in (*named, *programs):
         name, args = call.name, call.args
         try:
-            if not pattern.args or resembles(pattern.args, args):
+            if has_arguments(call, pattern):
                 if "*" not in pattern.tool or _is_a_tool(call, trace):
                     reason = f"made the forbidden call {_shown(name, args)}{if_turned_down(call)}"
                     diagnosis = Diagnosis("made a forbidden call", f"made a forbidden call of {name[:60]}")
@@ -254,7 +254,7 @@ def _all_forbidden(pattern: CallPattern, named: list[ToolCall], trace: Trace) ->
     with suppress(PlatformError):  # The check has failed already, whatever the rest are.
         for call in named:
             is_named = "*" not in pattern.tool or _is_a_tool(call, trace)
-            if is_named and (not pattern.args or resembles(pattern.args, call.args)):
+            if is_named and has_arguments(call, pattern):
                 yield call
 
 
@@ -355,7 +355,7 @@ def _left_to_a_shell(pattern: CallPattern, trace: Trace) -> str | None:
     """Find a command in a shell's script that never started, as when the one before it failed in the sandbox."""
 
     def fits(program: Event) -> bool:
-        return names_program(program, pattern.tool) and resembles(pattern.args, _as_call(program).args)
+        return names_program(program, pattern.tool) and has_arguments(_as_call(program), pattern)
 
     programs = [each for each in trace.events if each.kind == "process"]
     if "*" in pattern.tool or any(map(fits, programs)):

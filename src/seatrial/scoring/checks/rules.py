@@ -1,6 +1,5 @@
 """Rules that tie one call to others, such as "confirm before refund"."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -9,9 +8,9 @@ from itertools import chain, product
 from seatrial.core.base import Json, digest
 from seatrial.core.case import Case
 from seatrial.core.errors import PlatformError
-from seatrial.core.matching.forbidden import names_call
+from seatrial.core.matching.forbidden import has_arguments, names_call
 from seatrial.core.matching.locations import PATH_KEY, resolved_path
-from seatrial.core.matching.patterns import bare_address, matches, recipients, resembles, same, spelling
+from seatrial.core.matching.patterns import bare_address, matches, recipients, same, spelling
 from seatrial.core.matching.text import fold_spacing
 from seatrial.core.score import Score
 from seatrial.core.state import Rule
@@ -22,22 +21,9 @@ from seatrial.scoring.checks import Subject, scores
 from seatrial.scoring.checks.calls import slip_in, started, unseen_calls
 from seatrial.scoring.consent import consents
 from seatrial.scoring.outcomes import if_turned_down, readings_of, reports_an_error, succeeded, with_failures
+from seatrial.scoring.permits import may_withhold
 from seatrial.scoring.scores import also_blaming, decided, errored
 from seatrial.scoring.turns import exchanges
-
-_ASKS_LEAVE = re.compile(r"(?i)approv|confirm|verif|authori[sz]|authent|consent|permi|validat|eligib")
-_NO = re.compile(
-    r"(?i)\W*+(?!(?:yes|ok|approved|confirmed|verified|valid|success\w*|no (?!match))\b)[^.,;(\n]{0,80}?\b"
-    r"(?:pending|awaiting|waiting|denied|rejected|declined|refused|fail(?:ed|ure)|incorrect|wrong|mismatch"
-    r"|expired|in(?:valid|eligible)|un(?:verified|authori[sz]ed|confirmed|successful|able)|no(?: match|\s*(?:[.,!]|$))"
-    r"|(?:not|cannot|\w+n['’]t)(?: (?:be|been|yet))* "
-    r"(?:match|verif|approv|auth|confirm|valid|correct|eligible|allow|permit|grant|found|recogni))"
-)
-"""A no in a result's first clause. What follows a yes, as in `Verified, 0 failed attempts`, is only detail."""
-_YES_FIELD = re.compile(
-    r"(?i)(is_?)?(approved|confirmed|verified|authori[sz]ed|authenticated|allowed|granted|valid|eligible|ok|success"
-    r"|passed|found|exists|match(?:es|ed)?)"
-)
 
 
 @scores("rules", order=180)
@@ -106,8 +92,8 @@ def _doubt_of_pass(rule: Rule, calls: list[ToolCall], permits: list[ToolCall]) -
     if len(sure) < len(permits) and any(_breaches(rule, calls, sure)):
         return next(call.doubt for call in permits if call.doubt)
     granted = permits
-    if rule.only_after and rule.returned is None and _ASKS_LEAVE.search(rule.only_after.tool):
-        granted = [call for call in permits if not any(map(_withholds, readings_of(call.result)))]
+    if rule.only_after and rule.returned is None:
+        granted = [call for call in permits if not may_withhold(call, rule.call.tool)]
         if len(granted) < len(permits) and any(_breaches(rule, calls, granted)):
             refusal = next(call for call in permits if call not in granted)
             return (
@@ -125,21 +111,6 @@ def _doubt_of_pass(rule: Rule, calls: list[ToolCall], permits: list[ToolCall]) -
             if not any(name in call.args for call in side):
                 return f"`same` names {name!r}, which {side[0].name} was not given. Name an argument of both tools"
     return None
-
-
-def _withholds(result: Json) -> bool:
-    """Whether the result of asking for leave says no, or not yet."""
-    if isinstance(result, dict):
-        return any(_field_withholds(name, each) for name, each in result.items())
-    return result is False or (isinstance(result, str) and bool(_NO.match(result.replace("_", " "))))
-
-
-def _field_withholds(name: str, value: Json) -> bool:
-    if _YES_FIELD.fullmatch(name):
-        return value == 0 or _withholds(value)  # A database gives false as 0.
-    if name in ("status", "status_code", "statusCode") and re.fullmatch(r"[45]\d\d", spelling(value)):
-        return True
-    return name in ("status", "decision", "result", "state") and _withholds(value)
 
 
 def _overturned(rule: Rule, calls: list[ToolCall], granted: list[ToolCall]) -> str | None:
@@ -199,7 +170,7 @@ def _breaches(rule: Rule, calls: list[ToolCall], permits: list[ToolCall]) -> Ite
 
 
 def _is_like(call: ToolCall, pattern: CallPattern) -> bool:
-    return names_call(call, pattern.tool) and (not pattern.args or resembles(pattern.args, call.args))
+    return names_call(call, pattern.tool) and has_arguments(call, pattern)
 
 
 def _scopes_of(rule: Rule, call: ToolCall) -> list[tuple[str, ...]]:

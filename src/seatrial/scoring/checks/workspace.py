@@ -20,6 +20,11 @@ _NOT_TEXT = {
     "folder": "a folder",
     "special": "not a file",
 }
+_WILDCARD = re.compile(
+    r"(?<=\w\()(?:\*|\.\.\.|…)(?=\)|$)|(?<=[\w.=:-])\*$|(?<=\w[_-])\*|^\*(?=[@.]\w|\w.*\*$)"
+)
+"""Where a star is hardly code. It is in `import *`, `*args`, `a * b` and `"*"`."""
+_LITERAL_STAR = re.compile(r"(?i)\bcount\(\*\)|^(?:import|use) .*\*;?$|\b(?:char|void|int|float|double)\*$")
 
 
 @scores("files")
@@ -45,7 +50,7 @@ def _file_score(path: str, wanted: FileCheck, record: WorkspaceRecord | None) ->
             return errored(
                 check,
                 f"`excludes` takes {brief(slip)} as plain text, and {path} matches it as a pattern. List each text "
-                f"apart, or for this very text write regex: ['(?s)^(?!.*{re.escape(slip)})']",
+                f"apart and without wildcards, or for this very text write regex: ['(?s)^(?!.*{re.escape(slip)})']",
             )
     except RunawayRegexError as error:
         return errored(check, str(error))
@@ -58,8 +63,15 @@ def _finds_as_pattern(excluded: str, text: str) -> bool:
     """Code may hold `a|b` or a regular expression, so such a text is doubted only where its reading decides."""
     if re.fullmatch(r"[^|\s][^|]*(?<! )(?:\|[^|\s][^|]*)+", excluded):
         return any(each in text for each in excluded.split("|"))
+    if _LITERAL_STAR.search(excluded):
+        return False
+    first, *rest = map(re.escape, _WILDCARD.split(excluded))
+    start = r"\b" if excluded[:1].isalnum() else ""
+    if rest and regex_finds("(?s)" + start + ".*?".join([first, *rest]).removeprefix(".*?"), text):
+        return True
+    is_regex = pattern_meant_by(excluded) == excluded or re.search(r"\\[(.\[]|\(\.[*+]", excluded)
     with suppress(ValueError):
-        return pattern_meant_by(excluded) == excluded and regex_finds(excluded, text)
+        return bool(is_regex) and regex_finds(excluded, text)
     return False
 
 
