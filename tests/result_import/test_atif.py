@@ -104,7 +104,10 @@ def test_a_continuations_total_may_include_the_first_file(write, second_total, e
 )
 def test_a_sign_of_an_unread_call_is_errored(write, project, hiding):
     write("outside.json", trajectory(calling("harmless")))
-    file = write("hello/trajectory.json", trajectory(step("user", "Go."), hiding, step("agent", "Done.")))
+    file = write(
+        "hello/trajectory.json",
+        trajectory(step("user", "Create a file called hello.txt"), hiding, step("agent", "Done.")),
+    )
     imported(file, suite=project.write("suite.yaml", SUITE % "bash"))
     assert statuses() == {("hello", 0): "errored"}
 

@@ -1,5 +1,6 @@
 import pytest
 
+from seatrial.core.errors import InputError
 from seatrial.interop.result_import.importing import ImportOptions, import_results, read_results
 from seatrial.store.store import open_store
 
@@ -63,3 +64,21 @@ def test_other_tools_words_for_no_error_and_for_having_run(project):
         (None, ""),
         ("failed", "timeout"),
     ]
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"Question": "Which way?", "output": "ok"},
+        {"messages": [HI | {"content": "Is this it?"}, OK]},
+        {"input": "Bye", "messages": [HI, OK]},
+    ],
+)
+async def test_an_answer_to_another_question_is_refused(project, row):
+    with pytest.raises(InputError, match='but the case\'s input is "hi"'):
+        await result_of(project, row)
+
+
+async def test_a_question_may_be_wrapped_in_a_prompt(project):
+    row = {"input": 12, "query": "HI!", "messages": [HI | {"content": "Answer this:\n<q>Hi</q>"}, OK]}
+    assert (await result_of(project, row)).status == "passed"

@@ -53,6 +53,7 @@ _STATUSES = {"pass": "passed", "fail": "failed", "failure": "failed", "error": "
 _RAN_TO_THE_END = {"success", "succeeded", "ok", "completed"}
 _ABOUT_CALLS = re.compile(r"(?<!re)call|tools?.?(use|invo)|steps|trajector|actions", re.IGNORECASE)
 _field_name = name_finder(FIELDS)
+_names_the_question = name_finder(("input", "inputs", "question", "query", "user_input", "user_message"))
 
 
 class ImportedTrial(NamedTuple):
@@ -68,6 +69,10 @@ class ImportedTrial(NamedTuple):
     """Why checks cannot be run on this trial, if they cannot."""
     gaps: tuple[Gap, ...] = ()
     """What the file shows, outside the row, that could not be read."""
+    asked: Json = None
+    """The question, if the row has a column for it."""
+    variables: Json = None
+    """The values from which another tool made its prompt."""
 
 
 @dataclass
@@ -88,9 +93,14 @@ def read_result_rows(rows: Iterable[Row], path: Path) -> ResultFile:
     def imported(row: Row) -> ImportedTrial:
         keys.update(row.values)
         known = {name: value for key, value in row.values.items() if (name := _field_name(key))}
-        return ImportedTrial(
-            _row(known, path, row.line), row.line, gaps=_calls_beside_messages(row.values, known)
-        )
+        # A number under `input` is a count of tokens.
+        asked = [
+            value
+            for key, value in row.values.items()
+            if _names_the_question(key) and value and not str(value).isdecimal()
+        ]
+        gaps = _calls_beside_messages(row.values, known)
+        return ImportedTrial(_row(known, path, row.line), row.line, gaps=gaps, asked=asked)
 
     try:
         trials = map_collecting_errors(imported, rows)

@@ -31,6 +31,7 @@ from seatrial.interop.result_import.atif import is_trajectory
 from seatrial.interop.result_import.harbor_jobs import read_harbor
 from seatrial.interop.result_import.inspect_logs import read_eval_archive, read_inspect_log
 from seatrial.interop.result_import.promptfoo import read_promptfoo
+from seatrial.interop.result_import.questions import require_same_question
 from seatrial.interop.result_import.transcripts import trace_of
 from seatrial.interop.rows import FIELDS, ImportedTrial, ResultFile, ResultRow, read_result_rows
 from seatrial.providers.api import text_of
@@ -176,6 +177,7 @@ def _trace_to_score(imported: ImportedTrial, cases: dict[str, Case]) -> Trace:
         raise ValueError(f"The suite has no such case.{did_you_mean(row.case, cases)}")
     if imported.unscorable:
         raise ValueError(imported.unscorable)
+    require_same_question(imported, case)
     history = () if isinstance(case.input, str | dict) else case.input
     trace = imported.trace or trace_of(row, history, case.text if case.is_conversation else None)
     if not imported.trace and row.output is UNSET and not trace.steps and trace.ending == "completed":

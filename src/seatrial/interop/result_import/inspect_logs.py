@@ -125,7 +125,9 @@ def _trial(sample: Any, path: Path, pick: str | None, scorers: int, seen: set[st
     task = sample["input"]
     asked = task if isinstance(task, str) else [[each["role"], each["content"]] for each in task]
     return ImportedTrial(
-        validate_row(row, path, what), task=digest([plain(asked), sample.get("target"), pick])
+        validate_row(row, path, what),
+        task=digest([plain(asked), sample.get("target"), pick]),
+        variables=_inline_attachments(task, attachments) if isinstance(task, str) else None,
     )
 
 

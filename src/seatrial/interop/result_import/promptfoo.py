@@ -19,7 +19,9 @@ def read_promptfoo(records: list[Any], path: Path, pick: str | None) -> ResultFi
         tasks = [digest([each["testCase"].get("vars"), each["testCase"].get("assert")]) for each in results]
         trials = [
             ImportedTrial(
-                validate_row({"case": case, **_outcome(result), **_usage(result)}, path, case), task=task
+                validate_row({"case": case, **_outcome(result), **_usage(result)}, path, case),
+                task=task,
+                variables=result["testCase"].get("vars"),
             )
             for case, task, result in zip(_case_ids(results, tasks), tasks, results, strict=True)
         ]
