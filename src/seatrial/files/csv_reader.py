@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from seatrial.core.errors import InputError, did_you_mean
 from seatrial.files.scalars import SURE_DECIMAL_COMMA, Cell, DecimalCommaCell, column_key, name_finder, shown
+from seatrial.files.stray_separators import find_stray
 from seatrial.files.text import MAX_FILE_BYTES, input_error, read_text
 
 Line = tuple[int, list[str]]
@@ -38,6 +39,10 @@ _ABOVE_THE_HEADER = (
     "This row looks like data, but the header is below it, on line {line}, as after a sort. "
     "Move the header to the top. If the row is a title, remove it."
 )
+_STRAY = (
+    "Put a cell that holds the separator in double quotes. If the cells are in the right columns, remove the extra "
+    "separator or the space after it, or quote the cell before it."
+)
 _QUOTING = 'Quote a cell that holds the separator, a quote or JSON, and double each quote inside it: "[""a"", ""b""]".'
 
 
@@ -46,10 +51,13 @@ def read_grid(
 ) -> Iterator[tuple[int, dict[str, Cell]]]:
     """Yield the line and the filled cells, by column name, of each row below the header."""
     keys = _keys(known, columns)
+    text = separator = ""
     if path.suffix.lower() == ".xlsx":
         lines, cell = _sheet(path, keys, sheet)
     else:
-        lines, cell = _delimited(path, keys)
+        text, separator = _text_and_separator(path, keys)
+        lines = _trimmed(_split(path, text, separator))
+        cell = DecimalCommaCell if has_decimal_commas(text, separator) else Cell
     top = list(islice(lines, HEADER_WITHIN))
     if not top:
         return
@@ -78,6 +86,9 @@ def read_grid(
             line,
             {name: cell(cells[index]) for index, name in names if index < len(cells) and cells[index]},
         )
+    # Cases are typed by hand. Programs write the other tables, and leave a cell's leading space unquoted.
+    if text and "expect" in known and (stray := find_stray(text, separator, top[start][0])):
+        raise input_error(path, stray[0], f"{stray[1]}. {_STRAY}")
 
 
 def _keys(known: Collection[str], columns: Mapping[str, str]) -> set[str]:
@@ -196,12 +207,6 @@ def _text_and_separator(path: Path, keys: set[str]) -> tuple[str, str]:
         separators = "\t,;|" if path.suffix.lower() == ".tsv" else ",;\t|"
         separator = max(separators, key=lambda each: _separator_score(path, text[:1_000_000], each, keys))
     return text, separator
-
-
-def _delimited(path: Path, keys: set[str]) -> tuple[Iterator[Line], _CellMaker]:
-    text, separator = _text_and_separator(path, keys)
-    decimal_comma = has_decimal_commas(text, separator)
-    return _trimmed(_split(path, text, separator)), DecimalCommaCell if decimal_comma else Cell
 
 
 def has_decimal_commas(text: str, separator: str) -> bool:
