@@ -84,3 +84,39 @@ def test_a_long_forbidden_phrase_may_be_wrapped(project):
     assert suite.cases[0].expect.not_contains == (f"{words}end",)
     with pytest.raises(InputError, match=r"suite\.yaml:8: .*join these lines"):
         load(project, f"not_contains:\n    - {words}\n      - end")
+
+
+def load_rows(project, *rows):
+    project.write("cases.csv", "\n".join(["id,input,contains,not_contains,notes", *rows]))
+    return load_suite(project.write("suite.yaml", {"name": "s", "cases": ["cases.csv"]}))
+
+
+@pytest.mark.parametrize(
+    "row", ["a,Tell me, please,it,key", "a,Tell me,please,it,key,", "a,Pay $1,200,ok,key"]
+)
+def test_a_stray_comma_is_refused(project, row):
+    with pytest.raises(InputError, match=r"cases.csv:3: .*double quotes"):
+        load_rows(project, "b,Hi,it,key,", row)
+
+
+@pytest.mark.parametrize("row", ['a,"Tell me, please",it,key', 'a, "Tell me, please", it, key,'])
+def test_a_quoted_comma_is_text(project, row):
+    assert load_rows(project, row).cases[0].expect.not_contains == ("key",)
+
+
+def test_a_case_does_not_drop_what_it_leaves_unsaid_of_the_suites_checks(project):
+    project.write("shop/a.py", "")
+    shared = {"calls": [], "no_personal_data": {"kinds": ["card"]}, "files": {"a.py": {"excludes": ["eval"]}}}
+    own = {
+        "calls": ["look"],
+        "no_personal_data": {"kinds": ["email"]},
+        "files": {"a.py": {"contains": ["round"]}},
+    }
+    suite = {"name": "s", "workspace": "shop", "expect": shared}
+    suite["cases"] = [{"id": "a", "input": "x", "expect": own}]
+    merged = load_suite(project.write("suite.yaml", suite)).cases[0].expect
+    assert (merged.extra_calls, merged.no_personal_data.kinds) == (False, ("card", "email"))
+    assert (merged.files["a.py"].excludes, merged.files["a.py"].contains) == (("eval",), ("round",))
+    suite["expect"], own["whole_words"] = {"excludes": ["cancel"]}, True
+    with pytest.raises(InputError, match="narrow the suite's 'cancel'"):
+        load_suite(project.write("suite.yaml", suite))

@@ -8,8 +8,10 @@ from msgspec.structs import replace
 from seatrial.core.base import given
 from seatrial.core.case import Case
 from seatrial.core.expect import NO_CHECKS, Expect
+from seatrial.core.personal_data import PersonalData
 from seatrial.core.suite import Suite
 from seatrial.core.tools import Tool
+from seatrial.core.workspace import FileCheck
 
 S = TypeVar("S", bound=Struct)
 
@@ -39,6 +41,10 @@ class Defaults:
             changes["expect"] = (
                 self._expect if case.expect == NO_CHECKS else _merged(self._checks, case.expect)
             )
+            # The suite's `calls: []` allows no call, so a case that lists some allows only those.
+            merged = changes["expect"]
+            if self._expect.calls == () and merged.calls and merged.extra_calls is None:
+                changes["expect"] = replace(merged, extra_calls=False)
         if self._user and case.simulated_user:
             changes["simulated_user"] = _merged(self._user, case.simulated_user)
         if any(tool.extends for tool in case.tools.values()):
@@ -96,11 +102,21 @@ def _merged(shared: dict[str, Any], own: S) -> S:
     return type(own)(**shared | changes)
 
 
+def _personal_data(shared: PersonalData | bool, own: PersonalData | bool) -> PersonalData | bool:
+    """Look for the kinds of both, with the case's own exceptions. No `kinds` means all of them."""
+    if not (isinstance(own, PersonalData) and own.kinds):
+        return own
+    kinds = shared.kinds if isinstance(shared, PersonalData) else ()
+    return replace(own, kinds=tuple(dict.fromkeys(kinds + own.kinds)) if kinds else ())
+
+
 def _combined(name: str, shared: Any, own: Any) -> Any:
     if name == "criteria":
         return f"{shared}\n{own}"
-    if name == "state":
+    if name == "state" or (isinstance(own, FileCheck) and not (own.absent or shared.absent)):
         return _merged(given(shared), own)
+    if name == "no_personal_data" and shared and own:
+        return _personal_data(shared, own)
     if isinstance(own, tuple) and own:  # `calls: []` expects no call, whatever the suite expects.
         return tuple(each for each in shared if repr(each) not in map(repr, own)) + own
     if isinstance(own, dict) and isinstance(shared, dict) and name not in ("equals", "json_schema"):

@@ -69,9 +69,14 @@ def case_errors(case: Case, suite: Suite) -> list[FieldError]:
             errors += [
                 FieldError((*place, "json_schema"), why) for why in ignored_keywords(expect.json_schema)
             ]
-    if case.expect.whole_words and suite.expect.not_contains and not suite.expect.whole_words:
+    if (
+        case.expect.whole_words
+        and not suite.expect.whole_words
+        and (shared_phrases := suite.expect.forbidden_phrases())
+    ):
+        name, phrase = shared_phrases[0]
         message = (
-            f"This would also narrow the suite's {suite.expect.not_contains[0]!r}, a safety check. Set "
+            f"This would also narrow the suite's {phrase!r}, under `{name}`. Set "
             r"`whole_words` in the suite's `expect`, or mark a word's edges here, as in regex: ['\bAnn\b']."
         )
         errors.append(FieldError(("expect", "whole_words"), message))
