@@ -16,6 +16,8 @@ def test_only_trials_that_nothing_changed_are_carried_over(project, suite, reuse
     assert reused(suite(3)) == 0
     assert reused(suite(4), "--repeats", 2, "--name", "again") == 3
     assert "3 trials of run" in project.seatrial("show", "again", exit_code=0).stdout
+    (project.folder / "maintenance").mkdir()
+    assert reused(suite(4)) == 0
     assert reused(suite(4, rubric={"correctness": 1})) == 0
     assert reused(suite(4, expect={"contains": ["for"]})) == 0
     assert reused(suite(4, expect={"contains": ["for"]}, env={"A": "1"})) == 0

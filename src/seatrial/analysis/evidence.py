@@ -9,7 +9,7 @@ import msgspec
 from seatrial.analysis.metrics import PASS_RATE, RANKING_METRICS, block, dimension_names, review
 from seatrial.analysis.policy import DEFAULT_MIN_CORRECTNESS, MOST_CHANGED
 from seatrial.analysis.trials import Trials, cases_of
-from seatrial.core.run import RunResults
+from seatrial.core.run import NEVER_STARTED, RunResults
 from seatrial.core.score import SAFETY, Result
 from seatrial.core.text import counted
 from seatrial.core.tools import NOT_RECORDED
@@ -51,7 +51,12 @@ def critical_failures(candidate: Trials, baseline: Trials | None, *, relative: b
 
 
 def gaps(trials: Trials) -> Iterator[Reason]:
-    if not trials.finished:
+    if earlier := trials.run.settings.get(NEVER_STARTED):
+        settle = (
+            f"Fix its error and run it again. To gate the earlier run with this label, name it: {earlier}."
+        )
+        yield review("unfinished", "The run could not start.", settle)
+    elif not trials.finished:
         made = counted(len(trials.regular), "trial")
         state = (
             f", with {made} of {trials.run.planned:,}"

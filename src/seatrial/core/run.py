@@ -103,6 +103,10 @@ class Edits(Record, frozen=True):
     """The changed files that it names by their place in the working copy."""
 
 
+NEVER_STARTED = "never_started"
+"""The setting of a run that failed before its first trial. It names the run that had its label until then."""
+
+
 class AgentInfo(Record, frozen=True):
     name: str
     kind: str

@@ -106,6 +106,8 @@ class Survey(msgspec.Struct):
     environments: list[Path] = []
     """Virtual environments, whose files are not listed."""
     stores: list[Path] = []
+    folders: list[str] = []
+    """By path from `root`, with those that hold no file."""
 
     def of_kind(self, kind: Kind) -> list[Path]:
         return [self.root / name for name, file in self.files.items() if file.kind == kind]
@@ -163,6 +165,7 @@ def _entries(found: Survey, skipped: set[str]) -> Iterator[tuple[str, str, os.st
         elif prefix and "store.db" in entries and ("artifacts" in entries or ".gitignore" in entries):
             found.stores.append(Path(folder))
         else:
+            found.folders.append(prefix)
             for name, entry in entries.items():
                 if name in TOOLS_OWN or entry.path in skipped or name.endswith((".swp", ".swo")):
                     continue

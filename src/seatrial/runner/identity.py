@@ -99,6 +99,15 @@ def installed_files(config: SandboxConfig) -> list[str]:
     return [digest(_contents(survey(Path(folder)), ())) for folder in config.interpreter.libraries]
 
 
+def project_folders(runner: TrialRunner) -> list[list[str]]:
+    """List the folders that the agent can see. They are no part of its identity, as git keeps no empty one."""
+    hidden = tuple(f"{path}/" for path in runner.config.hidden)
+    return sorted(
+        sorted(ascii(name) for name in found.folders if not f"{found.root}/{name}".startswith(hidden))
+        for found in runner.visibility.surveys
+    )
+
+
 def project_files(runner: TrialRunner) -> dict[str, str]:
     """Return a digest of each file that the agent can read in its project, by path from there."""
     project, files = runner.config.project, dict[str, str]()

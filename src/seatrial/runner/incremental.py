@@ -9,7 +9,7 @@ from seatrial.core.base import batched, digest
 from seatrial.core.score import Trial
 from seatrial.core.suite import Suite
 from seatrial.files.survey import survey
-from seatrial.runner.identity import installed_files
+from seatrial.runner.identity import installed_files, project_folders
 from seatrial.runner.session import Session
 from seatrial.runner.trial.environment import storable
 from seatrial.suites.references import code_files
@@ -26,7 +26,8 @@ def _fingerprint(session: Session) -> str:
     )
     how = [session.trial_runner.sandbox.kind, options.reuse, recording, session.suite.prices]
     how += filter(None, [session.trial_runner.services_digest, _variables_of_code(session.suite)])
-    return digest([session.identity, installed_files(session.trial_runner.config), how])
+    runner = session.trial_runner
+    return digest([session.identity, installed_files(runner.config), project_folders(runner), how])
 
 
 def _variables_of_code(suite: Suite) -> dict[str, str]:

@@ -15,6 +15,7 @@ from seatrial.core.evaluation import Evaluation, ProgressListener
 from seatrial.core.matching.text import compile_regex
 from seatrial.core.run import CANCELLED, Edits, Run, RunStatus
 from seatrial.core.suite import Suite
+from seatrial.runner.failed_start import taking_over_label
 from seatrial.runner.options import RunOptions, resolve_options
 from seatrial.runner.project import LocalProject, SuiteLike, as_suite, load_for_run
 from seatrial.runner.session import Session
@@ -68,7 +69,8 @@ async def run_suite(
                     await session.start()
                 return opened, await execute(sessions, progress)
 
-        opened, run = await run_and_store(_loaded(suite, options, store, resume))
+        with taking_over_label(None if resume else suite, options, store):
+            opened, run = await run_and_store(_loaded(suite, options, store, resume))
         # Unless the caller holds the suite, the verdict can now reuse its memory.
         if run.planned >= _WORTH_COLLECTING:
             compile_regex.cache_clear()

@@ -188,6 +188,8 @@ def compare_runs(store: Store, baseline: str, candidate: str) -> Comparison:
     run = store.find_run(candidate)
     results = store.results(run.id)
     against = results_of(store, find_baseline(store, baseline, run))
+    if against.run.id == run.id:
+        raise InputError(f"{baseline!r} and {candidate!r} are both run {run.id}. Name two different runs.")
     runs, quarantined = JudgedRuns(store, results, against), quarantined_ids(store.db, results)
 
     def compared(candidate: RunResults, baseline: RunResults | None) -> Comparison:
