@@ -184,13 +184,11 @@ def with_all_imports(suite: Suite, boundary: Path | None, added_queries: Iterabl
     """Return the suite with digests that follow imports into the agent's file too, and cover these queries."""
     queries = "".join(suite.source.added_queries[name] for name in sorted(added_queries))
     references = References(Path(suite.source.folder), boundary)
-    owners: list[Suite | Case] = [suite, *suite.cases]
-    code = {each.name: each for owner in owners for each in references_of(owner) if each.kind != "data"}
     digests = suite.source.digests | {
         name: suite.source.digests[name] + queries
         if each.kind == "interface"
         else references.digest_of(each) + references.indirect_code(each)
-        for name, each in code.items()
+        for name, each in _code_named_by(suite).items()
     }
     return replace(suite, source=replace(suite.source, digests=digests))
 
@@ -198,12 +196,15 @@ def with_all_imports(suite: Suite, boundary: Path | None, added_queries: Iterabl
 def code_files(suite: Suite) -> set[Path]:
     """Return the files of the suite's scorers and tool functions, with the project's modules that they import."""
     references = References(Path(suite.source.folder), None)
-    owners: list[Suite | Case] = [suite, *suite.cases]
-    named = {each.name: each for owner in owners for each in references_of(owner)}
-    for each in named.values():
-        if each.kind in ("scorer", "tool"):
+    for each in _code_named_by(suite).values():
+        if each.kind != "interface":
             references.digest_of(each)
     return set(references.files)
+
+
+def _code_named_by(suite: Suite) -> dict[str, FileReference]:
+    owners: list[Suite | Case] = [suite, *suite.cases]
+    return {each.name: each for owner in owners for each in references_of(owner) if each.kind != "data"}
 
 
 def require_file(path: Path) -> None:
