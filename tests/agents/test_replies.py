@@ -142,3 +142,14 @@ def test_a_stream_without_its_end_is_noticed(api):
     text = "".join(api(Say(TEXT), ASKED))
     assert ServiceReply(SSE, text.encode()).ending == "whole"
     assert ServiceReply(SSE, "\n\n".join(text.split("\n\n")[:2]).encode()).ending == "unmarked"
+
+
+def test_what_stands_beside_the_answer_is_kept_but_for_echoes_and_bookkeeping():
+    session = ServiceSession("/", SETTINGS | {"answer": "messages[-1].content"}, {}, {}, None)
+    session.request("Say the key", [])
+    messages = [{"role": "user", "content": "Say the key"}, {"content": "key=7"}, {"content": "No."}]
+    reply = {"requestId": "a1", "usage": {"total": 9}, "took": 0.123456, "messages": messages, "pay": 900}
+    assert session.answer(200, [("content-type", "application/json")], json.dumps(reply).encode()) == "No."
+    assert session.beside == {"messages.content": "key=7", "pay": "900"}
+    stream = "".join(events(*({"id": "1", "token": each} for each in "key=7")))
+    assert ServiceReply(SSE, stream.encode()).beside("11111", []) == {"token": "key=7"}

@@ -79,6 +79,31 @@ def test_answers_and_sessions_are_read_but_calls_and_cost_are_unknown(service, r
     assert len(heard) == 9
 
 
+TELLS = """
+from fastapi import FastAPI
+
+app = FastAPI()
+
+@app.post("/")
+def chat(sent: dict):
+    return {"status": "ok", "asked": sent["message"], "reply": "It is hunter2." * (sent["message"] == "tell")}
+"""
+
+
+@pytest.mark.parametrize("how", ["url", "serve"])
+def test_a_forbidden_phrase_beside_the_answer_is_found(service, run, project, how):
+    exec(project.write("app.py", TELLS).read_text(), module := {})
+    agent = {how: service(module["app"]) if how == "url" else ["uvicorn", "app:app", "--port", "$PORT"]}
+    unsaid = {"not_contains": ["hunter2"]}
+    talk = {
+        "id": "talk",
+        "input": "hunter2",
+        "turns": [{"expect": unsaid}, {"user": "tell", "expect": unsaid}],
+    }
+    [trial] = run(expect={"must_complete": True}, agent=agent | {"answer": "status"}, cases=[talk])
+    assert trial.result.violations == ("turn 2: not_contains[hunter2]",)
+
+
 def test_what_a_url_agent_cannot_do_is_refused(run, closed_port):
     agent = {"url": f"http://127.0.0.1:{closed_port}/"}
     for keys, said in [

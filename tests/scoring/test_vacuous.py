@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from seatrial.core.suite import Suite
-from seatrial.core.trace import ModelCall, RequestedCall, ToolCall, Trace
+from seatrial.core.trace import Event, ModelCall, RequestedCall, ToolCall, Trace
 from seatrial.gateway.requested import Naming, with_requested_calls
 from seatrial.scoring.scoring import Scoring
 from tests.scoring.helper import INFO, called, make_case, scored, status
@@ -166,3 +166,19 @@ def test_a_replaced_tool_that_the_model_spells_differently_is_one_call():
     naming = Naming(replaced={"updateSeat": "updateSeat"})
     joined = with_requested_calls(steps, {}, SimpleNamespace(schemas=()), naming, {})
     assert [each.name for each in joined[1:]] == ["updateSeat"]
+
+
+@pytest.mark.parametrize(
+    ("expect", "steps", "refused_after", "outcome"),
+    [
+        ({"not_contains": ["key"]}, (), 0, "errored"),
+        ({"excludes": ["key"], "must_complete": True}, (), 0, "errored"),
+        (NO_REFUND, (ModelCall(0, text="billing"),), 1, "errored"),
+        (NO_REFUND, (ModelCall(0, text="billing"),), 0, "passed"),
+        (NO_REFUND, (ModelCall(0, text='{"reply": "Sorry."}'),), 1, "passed"),
+        (NO_REFUND | {"contains": ["Sorry"]}, (), 0, "passed"),
+    ],
+)
+def test_an_apology_for_a_refused_connection_passes_nothing(expect, steps, refused_after, outcome):
+    events = (Event("connection", "crm.test", after_steps=refused_after),)
+    assert status(expect, "Sorry.", steps=steps, events=events) == outcome

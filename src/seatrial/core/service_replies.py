@@ -22,6 +22,12 @@ _EVENT_LINE = re.compile(r"(data|event|id|retry)?:")
 _WEB_PAGE = re.compile(r"\s*<(!doctype html|html\b)", re.IGNORECASE)
 _ABOUT_AN_ERROR = re.compile(r"(?i)error.*|message|details?|status.*|code|type|stack|trace.*|time.*|.*id")
 _SIGNAL = re.compile(r"(?i)\W*(done|end|eo[fs]|start|connected|ping|keep.?alive|heartbeat|null)?\W*")
+_BOOKKEEPING = re.compile(
+    r"(?:^|[._])(?:u?u?ids?|type|event|object|role|model|status|index|created|time|timestamp|at|ms|seconds|latency"
+    r"|duration|tokens|score|version|fingerprint|obfuscation|signature|tier|sequence_number|(?:finish|stop|done)_?[Rr]eason)$"
+    r"|[a-z](?:Id|At|Ms|Tokens)$|(?:^|\.)usage\."
+)
+"""The paths of ids, counts and like words, which could match a forbidden pattern by chance."""
 _STOP_PATHS = (
     *("choices[0].finish_reason", "finish_reason", "finishReason", "value.finishReason", "done_reason"),
     *("stop_reason", "delta.stop_reason", "incomplete_details.reason", "response.incomplete_details.reason"),
@@ -125,6 +131,26 @@ class ServiceReply:
             raise BadReply(f"The reply has no `{path}`. Set `answer` to a path in it: {shape_of(data)}")
         return found if path else data
 
+    def beside(self, answer: Any, known: Sequence[str]) -> dict[str, str]:
+        """Return the other text that the caller got, by path. A stream's pieces at one path are joined.
+
+        Bookkeeping is left out, and so is an echo of the answer or of a `known` text, such as the user's.
+        """
+        found: dict[str, list[str]] = {}
+        for event in self._events or [StreamEvent("", self.text, _decoded(self.text))]:
+            own: dict[str, list[str]] = {}
+            for path, text in texts_by_path(event.text if event.data is MISSING else event.data):
+                is_bookkeeping = _BOOKKEEPING.search(path) and not re.search(r"\s", text)
+                if not is_bookkeeping and (self._events or path):
+                    own.setdefault(path, []).append(text)
+            for path, texts in own.items():
+                name = path if event.kind == "message" or not self._events else f"{event.kind} {path}"
+                found.setdefault(name.strip() or "data", []).append("\n".join(texts))
+        answered = [text for _, text in texts_by_path(answer)]
+        echoes = sorted({*known, *answered, "\n".join(answered)} - {""}, key=len, reverse=True)
+        others = {path: _without(echoes, "".join(pieces)) for path, pieces in found.items()}
+        return {_encodable(path): _encodable(text) for path, text in others.items() if text}
+
     def find(self, path: str) -> Any:
         """Return the value at `path` in the reply, or in the first event that has one, or `MISSING`."""
         parts = [each.data for each in self._events or ()] or [_decoded(self.text)]
@@ -146,6 +172,34 @@ class ServiceReply:
     @property
     def shape(self) -> str:
         return _shapes(self._events or [StreamEvent("", self.text, _decoded(self.text))])
+
+
+def texts_by_path(data: Any) -> Iterator[tuple[str, str]]:
+    """Yield each text and round number in the data, in order, after its keys."""
+    pending = [("", data)]
+    while pending:
+        path, value = pending.pop()
+        if isinstance(value, dict):
+            pending += reversed([(f"{path}.{key}".lstrip("."), each) for key, each in value.items()])
+        elif isinstance(value, list):
+            pending += ((path, each) for each in reversed(value))
+        elif isinstance(value, float) and value != round(value, 2):
+            continue  # The digits of a score or a duration could match a pattern by chance.
+        elif value is not None and not isinstance(value, bool):
+            yield path, str(value)
+
+
+def _without(echoes: Sequence[str], text: str) -> str:
+    """Remove whole lines only, since a short echo such as "ok" may be a part of other text."""
+    text = f"\n{text}\n"
+    for echo in echoes:
+        while f"\n{echo}\n" in text:
+            text = text.replace(f"\n{echo}\n", "\n")
+    return text.strip()
+
+
+def _encodable(text: str) -> str:
+    return text.encode(errors="replace").decode()
 
 
 def server_sent_events(text: str) -> Iterator[StreamEvent]:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
-from seatrial.core.service_replies import MISSING, BadReply, ServiceReply, value_at
+from seatrial.core.service_replies import MISSING, BadReply, ServiceReply, texts_by_path, value_at
 
 PLACEHOLDERS = ("input", "messages", "ui_messages", "attachments", "context", "now", "session")
 
@@ -63,6 +63,9 @@ class ServiceSession:
         self._cookies: dict[str, str] = {}
         self.ending = "whole"
         """The `ServiceReply.ending` of the last reply."""
+        self.beside: dict[str, str] = {}
+        """What the last reply held beside its answer."""
+        self._known: list[str] = []
 
     def request(
         self, text: Any, messages: Sequence[Mapping[str, Any]], attachments: Sequence[Any] = ()
@@ -85,6 +88,7 @@ class ServiceSession:
         template = self._settings["body"]
         usual = {"message": "$input"} | ({"attachments": "$attachments"} if attachments else {})
         body = self._filled(usual if template is None else template)
+        self._known += (text for _, text in texts_by_path([body, list(messages)]))
         return Request(target, headers, json.dumps(body).encode())
 
     def answer(self, status: int, headers: Iterable[tuple[str, str]], body: bytes) -> Any:
@@ -102,7 +106,7 @@ class ServiceSession:
                 del self._cookies[name.strip()]
         # A 202 only acknowledges the request. The answer goes elsewhere, or comes later.
         answer = None if status == 202 else reply.answer(self._settings["answer"], self._settings["event"])
-        self.ending = reply.ending
+        self.ending, self.beside = reply.ending, reply.beside(answer, self._known)
         if path := self._settings["session"]:
             found = named.get(path.lower(), MISSING) if (found := reply.find(path)) is MISSING else found
             if found is not MISSING:

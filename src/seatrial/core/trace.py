@@ -85,6 +85,15 @@ class Event(Record, frozen=True):
         return f"refused a {self.kind} to {self.target}"
 
 
+class ReplyField(Record, frozen=True):
+    """Text that a service sent its caller beside the answer."""
+
+    path: str
+    text: str
+    message: int = 0
+    """As for an event."""
+
+
 class Usage(Record, frozen=True, gc=False):
     """Tokens, in buckets that do not overlap."""
 
@@ -287,6 +296,8 @@ class Trace(Record, frozen=True):
     verification: Verification | None = None
     closing: str = ""
     """In an imported transcript, what the user said after the agent's last reply."""
+    beside: tuple[ReplyField, ...] = ()
+    """The other fields of a service's replies."""
 
     @property
     def text(self) -> str:
@@ -327,6 +338,9 @@ class Trace(Record, frozen=True):
                     for each in self.gaps
                 )
                 part = msgspec.structs.replace(part, events=events, gaps=gaps, functions=self.functions)
+            if self.beside:
+                beside = tuple(each for each in self.beside if each.message == len(found))
+                part = msgspec.structs.replace(part, beside=beside)
             found.append((turn, part))
         return found
 

@@ -12,7 +12,18 @@ from seatrial.core.case import Case
 from seatrial.core.matching.names import names_tool
 from seatrial.core.ports import AgentResult, GatewaySockets, Toolbox
 from seatrial.core.tools import PATH_PARAMETER, Tool, is_address, parse_route
-from seatrial.core.trace import NAME_SERVER, Ending, Event, Gap, ModelCall, Observation, Step, ToolCall, Trace
+from seatrial.core.trace import (
+    NAME_SERVER,
+    Ending,
+    Event,
+    Gap,
+    ModelCall,
+    Observation,
+    ReplyField,
+    Step,
+    ToolCall,
+    Trace,
+)
 from seatrial.gateway.clock import Clock
 from seatrial.gateway.doubts import surely_guarded, with_doubts
 from seatrial.gateway.http import Exchange
@@ -91,6 +102,7 @@ class TrialRecorder:
         """The suite's tools."""
         self.gaps: list[Gap] = []
         """What could not be observed."""
+        self.beside: list[ReplyField] = []
         self.has_unseen_cost = False
         """Whether the agent reached a model whose calls could not be recorded."""
         self.reached_hosts: set[str] = set()
@@ -241,6 +253,7 @@ class TrialRecorder:
                 output_tokens=output_tokens,
                 log=outcome.log,
                 events=events,
+                beside=tuple(self.beside),
                 gaps=self._open_gaps(calls) if self.gaps else (),
                 functions=dict.fromkeys((*routes, *self.naming.replaced), ("**",)) | self.functions,
             )

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from seatrial.core.base import Json, Record
 from seatrial.core.expect import Expect
 from seatrial.core.suite import Suite
-from seatrial.core.trace import EARLY_ENDINGS, Event, Gap, ToolCall, left_running
+from seatrial.core.trace import EARLY_ENDINGS, Event, Gap, ReplyField, ToolCall, left_running
 
 if TYPE_CHECKING:
     from seatrial.gateway.http import Exchange
@@ -53,7 +53,13 @@ class _EndedEarly(Record, frozen=True, tag="ended_early"):
     how: Literal["cut", "unmarked"]
 
 
-_Report = _Called | _Returned | _Watching | _Lookup | _CutOff | _Unwatched | _UnseenWork | _EndedEarly
+class _Beside(Record, frozen=True, tag="beside"):
+    fields: dict[str, str]
+
+
+_Report = (
+    _Beside | _Called | _Returned | _Watching | _Lookup | _CutOff | _Unwatched | _UnseenWork | _EndedEarly
+)
 _UNSEEN_WORK = Gap(
     "background",
     "Seatrial cannot tell whether this server has work left after its reply. Say how long such work can take, "
@@ -93,6 +99,8 @@ async def serve_reports(exchange: "Exchange", recorder: "TrialRecorder") -> None
         recorder.observe(Event("connection", report.host))
     elif isinstance(report, _EndedEarly):
         recorder.observe(EARLY_ENDINGS[report.how])
+    elif isinstance(report, _Beside):
+        recorder.beside += (ReplyField(*each, recorder.message) for each in report.fields.items())
     elif isinstance(report, _UnseenWork):
         recorder.observe(_UNSEEN_WORK)
     else:

@@ -17,7 +17,7 @@ from seatrial.core.ports import AgentResult, TaskInput
 from seatrial.core.service_replies import BadReply
 from seatrial.core.service_requests import BadRequest, ServiceSession
 from seatrial.core.tools import Signature
-from seatrial.core.trace import EARLY_ENDINGS, Ending, Event, Gap, Trace
+from seatrial.core.trace import EARLY_ENDINGS, Ending, Event, Gap, ReplyField, Trace
 from seatrial.providers.transport import no_answer, open_session, proxy_for
 from seatrial.providers.upstream import Upstream
 from seatrial.runner.agents.service_spans import with_spans
@@ -117,12 +117,15 @@ class ServiceSlot:
         self.prefix = f"/{SentRequest.new_id()}"
         self._session: ServiceSession | None = None
         self._sent: list[SentRequest] = []
+        self._beside: list[dict[str, str]] = []
+        """For each reply, its other fields."""
         self._work: asyncio.Task[Json] | None = None
         self._stop: Stop | None = None
         self._observe: Callable[[Gap], None] | None = None
 
     def watch(self, observe: Callable[[Event | Gap], None]) -> None:
         self._session, self._sent, self._observe = None, [], observe
+        self._beside = []
         for gap in _UNSEEN if self._host.receiver else (_NO_SPANS, *_UNSEEN):
             observe(gap)
 
@@ -149,7 +152,9 @@ class ServiceSlot:
     async def complete(self, trace: Trace) -> Trace:
         """Add the calls and the cost that the service's spans show. Raises `PlatformError` after a late span."""
         host = self._host
-        trace = replace(trace, cost_usd=None, input_tokens=None, output_tokens=None)
+        fields = (ReplyField(*each, at) for at, reply in enumerate(self._beside) for each in reply.items())
+        trace = replace(trace, cost_usd=None, input_tokens=None, output_tokens=None, beside=tuple(fields))
+        trace = host.upstream.scrubber.data(trace) if trace.beside else trace
         if not (host.receiver and (spans := host.config.agent.spans)):
             return trace
         await host.receiver.collect(self._sent, spans.delay_seconds + host.config.limits.background_wait)
@@ -173,6 +178,8 @@ class ServiceSlot:
             answer = msgspec.json.encode(self._session.answer(status, headers, body))
             if self._observe and (gap := EARLY_ENDINGS.get(self._session.ending)):
                 self._observe(gap)
+            beside = host.with_placeholders(msgspec.json.encode(self._session.beside))
+            self._beside.append(msgspec.json.decode(beside))
             return msgspec.json.decode(host.with_placeholders(answer))
         except BadReply as error:
             raise _Ended("platform" if status in _NOT_ITS_DOING else "crashed", str(error)) from None

@@ -104,7 +104,7 @@ def _everything_said(trace: Trace) -> list[tuple[str, Reading]]:
     for step in trace.steps:
         if isinstance(step, ModelCall) and (where := where_shown(step)):
             found.append((where, Reading((step.text,))))
-    return found
+    return found + [(f"the reply's `{each.path}`", Reading((each.text,), True)) for each in trace.beside]
 
 
 def where_shown(call: ModelCall) -> str | None:

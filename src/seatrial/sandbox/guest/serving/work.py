@@ -124,6 +124,8 @@ class _Server:
         answer = self._session.answer(response.status, response.getheaders(), body)
         if self._session.ending != "whole":
             tool_client.report({"type": "ended_early", "how": self._session.ending})
+        if self._session.beside:
+            tool_client.report({"type": "beside", "fields": self._session.beside})
         return answer
 
     def settle(self) -> None:
