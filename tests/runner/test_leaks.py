@@ -24,6 +24,7 @@ from tests.runner.test_environment import content_of
 
 PEM = "-----BEGIN " + "PRIVATE KEY-----\n" + "bWFkZXVw" * 8 + "\n-----END PRIVATE KEY-----\n"
 CREDENTIALS = {
+    "prod.env.bak": "CITY=Oslo\nexport CRM_TOKEN=q7Xw2Lp9Rt4Zk8Vb\n",
     ".git-credentials": "https://me:madeup-pass-1@git.example",
     ".npmrc": "//registry.example/:_authToken=madeup-token-1",
     "deploy/.aws/credentials": "[default]",
@@ -37,6 +38,7 @@ CREDENTIALS = {
     "openai.txt": "sk-" + "madeup0123456789abcdefgh\n",
 }
 ORDINARY = {
+    "env.example": "CITY=Oslo\nCRM_TOKEN=your-token-here\n",
     "web/.npmrc": "save-exact=true\n//registry.example/:_authToken=${NPM_TOKEN}",
     "certs/ca.pem": "-----BEGIN CERTIFICATE-----\nbWFkZXVw\n",
     "deploy/id_ed25519.pub": "madeup",
@@ -147,8 +149,8 @@ def test_our_own_output_and_copies_of_cases_are_hidden(project, suite):
         "trials.txt": "show v --trials",
         "failed.md": "show v --status failed",
         "part.txt": "show part",
-        "compared.txt": "compare v v",
-        "compared.json": "compare v v --json",
+        "compared.txt": "compare v part",
+        "compared.json": "compare v part --json",
         "case.yaml": "case show suite.yaml a",
         "case.json": "case show suite.yaml a --json",
     }.items():

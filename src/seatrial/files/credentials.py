@@ -28,6 +28,7 @@ _BY_PATH = re.compile(
 )
 # These often hold only settings, which an agent may need.
 _SETTINGS = re.compile(r"(?i)(?:^|/)(?:\.npmrc|\.yarnrc[^/]*|pip\.(?:conf|ini)|nuget\.config|auth\.toml)\Z")
+_NAMED_FOR_ENV = re.compile(r"(?i)(?:^|[/._ -])(?:dot)?env(?:[._ -][^/]*)?\Z(?<!\.py)(?<!\.md)")
 _LOGIN = re.compile(rb"(?i)(?:_auth|token|password)\w*\W{1,12}(?<![${])\w|://[^/\s:]+:[^/\s$]+@")
 _KEY_FILE = re.compile(
     rb"(?m)\A(?:.*\n){0,120}?-----BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----\r?\n[\w+/\r\n:, -]{40}"
@@ -71,12 +72,20 @@ def is_credential(name: str, size: int, read: Callable[[], bytes]) -> bool:
         return False
     if _SETTINGS.search(name):
         return bool(_LOGIN.search(read()))
+    if _NAMED_FOR_ENV.search(name) and _sets_a_secret(read().decode(errors="replace")):
+        return True
     if not _MAY_HOLD_KEYS.search(name):
         return False
     content = read()
     if size <= _LONGEST_KEY_NOTE and _is_key_note(name, content):
         return True
     return bool((b"PRIVATE KEY" in content and _KEY_FILE.match(content)) or _KEY_SETTING.search(content))
+
+
+def _sets_a_secret(text: str) -> bool:
+    """Whether a line sets a variable to a real secret, as in a copy of `.env`. A template's blanks are none."""
+    variables = dict(re.findall(r"""(?m)^(?:export )?(\w+)=["']?([^\s"']+)""", text))
+    return any(re.search(_RANDOM_RUN, each) for each in secrets_among(variables))
 
 
 def _is_key_note(name: str, content: bytes) -> bool:

@@ -21,7 +21,7 @@ from seatrial.files.output import replacing
 
 Kind = Literal["", "credential", "output"]
 
-_VERSION = 3
+_VERSION = 4
 """Raise it when a file would be classified differently."""
 _EMPTY = "e3b0c44298fc1c149afbf4c8"
 _HEAD = 1 << 20
