@@ -4,9 +4,8 @@ import csv
 import io
 import re
 
-_QUOTED = r'(?:^|(?<={0}))( *)"(?:[^"]|"")*+"'
-_IN_PROSE = r"(?<=[\w)%]){0} +(?=[^\s{0}\0])"
-_IN_AN_AMOUNT = r"[$€£¥]\d{1,3},(?=\d{3}\b)|(?<=\d),(?=000\b)"
+_QUOTED = re.compile(r'(?:^|(?<=,))( *)"(?:[^"]|"")*+"')
+_IN_TEXT = re.compile(r"(?<=[\w)%]), +(?=[^\s,\0])|[$€£¥]\d{1,3},(?=\d{3}\b)|(?<=\d),(?=000\b)")
 
 
 def find_stray(text: str, separator: str, header_line: int) -> tuple[int, str] | None:
@@ -20,17 +19,14 @@ def find_stray(text: str, separator: str, header_line: int) -> tuple[int, str] |
         start = reader.line_num
     # Some programs end every row but the header with a separator.
     width = max(rows[0][2], min((each[2] for each in rows[1:]), default=0))
-    edge = re.escape(separator)
-    quoted, tight = re.compile(_QUOTED.format(edge)), re.compile(rf"{edge}[^\s{edge}]")
-    in_prose = re.compile(_IN_PROSE.format(edge) + (f"|{_IN_AN_AMOUNT}" if separator == "," else ""))
-    by_spacing = separator in ",;" and f"{separator} " not in lines[0]
+    by_spacing = separator == "," and ", " not in lines[0]
     for start, end, count in rows[1:]:
         if count > width:
             return header_line + start, f"This row has {count} cells, and the table has {width} columns"
-        if by_spacing and in_prose.search(row := "".join(lines[start:end])):
-            bare = quoted.sub("\\1\0", row)
-            # A row with a space after every separator is just written that way.
-            if (found := in_prose.search(bare)) and tight.search(bare):
+        if by_spacing and _IN_TEXT.search(row := "".join(lines[start:end])):
+            bare = _QUOTED.sub("\\1\0", row)
+            # A row with a space after every comma is just written that way.
+            if (found := _IN_TEXT.search(bare)) and re.search(r",[^\s,]", bare):
                 near = bare[max(found.start() - 15, 0) : found.end() + 15].replace("\0", "…").strip()
-                return header_line + start, f"The {separator!r} in {near!r} ends a cell, but reads as text"
+                return header_line + start, f"The comma in {near!r} ends a cell, but reads as text"
     return None
