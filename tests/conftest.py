@@ -9,6 +9,7 @@ from hypothesis import settings
 
 from seatrial.providers.known_hosts import KNOWN_HOSTS
 from tests import warm
+from tests.entailment import write_scripted_model
 from tests.needs import PUBLIC_DATA, SANDBOXES, need
 
 HOST_VARIABLES = {
@@ -36,8 +37,16 @@ def closed_port():
         yield held.getsockname()[1]
 
 
+@pytest.fixture(scope="session", autouse=True)
+def entailment_model(tmp_path_factory):
+    """The real one is a large download, so only tests/frameworks uses it."""
+    folder = write_scripted_model(tmp_path_factory.mktemp("entailment"), contradicts=False)
+    os.environ["SEATRIAL_ENTAILMENT_MODEL"] = folder
+    return folder
+
+
 @pytest.fixture(autouse=True)
-def own_settings(monkeypatch, tmp_path_factory, closed_port):
+def own_settings(monkeypatch, tmp_path_factory, closed_port, entailment_model):
     """No test sees the developer's keys, providers or store."""
     for name in list(os.environ):
         if name.startswith(("OPENAI_", "ANTHROPIC_", "SEATRIAL_", *CLOUD_PREFIXES)) or name in HOST_VARIABLES:
@@ -46,6 +55,7 @@ def own_settings(monkeypatch, tmp_path_factory, closed_port):
         monkeypatch.setenv(name, value)
     monkeypatch.setenv("OPENAI_BASE_URL", f"http://127.0.0.1:{closed_port}/v1")
     monkeypatch.setenv("ANTHROPIC_BASE_URL", f"http://127.0.0.1:{closed_port}")
+    monkeypatch.setenv("SEATRIAL_ENTAILMENT_MODEL", entailment_model)
     monkeypatch.setenv("SEATRIAL_STORE", str(tmp_path_factory.mktemp("store")))
 
 

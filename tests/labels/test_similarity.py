@@ -4,7 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from seatrial.core.errors import PlatformError
 from seatrial.scoring.embedding import _pieces
+from seatrial.scoring.entailment import _MODEL, _REVISION, load_entailment
+from tests.entailment import write_scripted_model
 from tests.gateway.provider import Raw, ScriptedProvider, error
 
 GOLDEN = "Your refund will arrive on Friday."
@@ -23,7 +26,6 @@ def test_the_local_model_passes_a_rewording_and_reads_to_the_end(desk):
     answers = {
         "reworded": "You will get your refund on Friday.",
         "unrelated": "We open at nine.",
-        "negated": "Your refund will not arrive on Friday.",
         "empty": " ",
         "padded": f"{GOLDEN} " * 80 + "Llamas graze in the high Andes all summer. " * 300,
     }
@@ -52,7 +54,6 @@ def test_an_endpoint_embeds_a_golden_answer_once_and_its_faults_pass_nothing(des
     vectors = {
         GOLDEN: [2, 0],
         "near": [9, 1],
-        "It will not arrive.": [9, 1],
         "far": [1, 1],
         "zero": [0, 0],
         "short": [1],
@@ -67,7 +68,6 @@ def test_an_endpoint_embeds_a_golden_answer_once_and_its_faults_pass_nothing(des
         )
 
     answers = {name: name for name in ("near", "far", "zero", "short", "words", "refused")}
-    answers["negated"] = "It will not arrive."
     with ScriptedProvider(embed) as provider:
         monkeypatch.setenv("OPENAI_BASE_URL", provider.environ["OPENAI_BASE_URL"])
         first, statuses = scored(desk, answers, embeddings="openai:one")
@@ -77,9 +77,31 @@ def test_an_endpoint_embeds_a_golden_answer_once_and_its_faults_pass_nothing(des
     assert statuses == dict.fromkeys(answers, "errored") | {
         "near": "passed",
         "far": "failed",
-        "negated": "failed",
     }
     assert desk.json("compare", first, second)["cases"] == 0
+
+
+def test_a_contradiction_fails_however_similar_the_answer_is(desk, monkeypatch, tmp_path):
+    monkeypatch.setenv(
+        "SEATRIAL_ENTAILMENT_MODEL", write_scripted_model(tmp_path / "model", contradicts=True)
+    )
+    with ScriptedProvider(lambda _: Raw({"data": [{"index": 0, "embedding": [1, 0]}]})) as provider:
+        monkeypatch.setenv("OPENAI_BASE_URL", provider.environ["OPENAI_BASE_URL"])
+        answers = {"negated": "It will not arrive.", "greeting": f"Hello! {GOLDEN}"}
+        assert scored(desk, answers, embeddings="openai:one")[1] == {
+            "negated": "failed",
+            "greeting": "passed",
+        }
+
+
+def test_a_damaged_download_of_the_entailment_model_is_not_kept(monkeypatch, tmp_path):
+    write_scripted_model(tmp_path / "hub" / _MODEL / "resolve" / _REVISION, contradicts=False)
+    monkeypatch.delenv("SEATRIAL_ENTAILMENT_MODEL")
+    monkeypatch.setenv("HF_ENDPOINT", (tmp_path / "hub").as_uri())
+    monkeypatch.setenv("FASTEMBED_CACHE_PATH", str(tmp_path / "models"))
+    with pytest.raises(PlatformError, match=r"(?s)is damaged.*SEATRIAL_ENTAILMENT_MODEL"):
+        load_entailment()
+    assert not any(each.is_file() for each in (tmp_path / "models").rglob("*"))
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import pytest
 import seatrial
 from seatrial.core.case import Case
 from seatrial.core.expect import Expect, Number
-from seatrial.core.matching.contradiction import contradiction
+from seatrial.core.matching.amounts import other_amount
 from seatrial.core.matching.dead_phrases import dead_patterns, dead_phrases, require_bare_phrases
 from seatrial.core.state import State
 from seatrial.core.tools import CallPattern
@@ -76,25 +76,13 @@ def test_a_difference_in_a_list_is_named():
 @pytest.mark.parametrize(
     ("reference", "same", "other"),
     [
-        (
-            "Your order will be refunded.",
-            "No problem, we'll refund the order.",
-            "Your order won't be refunded.",
-        ),
-        ("It is not safe with alcohol.", "It is unsafe with alcohol.", "It is safe with alcohol."),
         ("We refund $90.", "We refund ninety dollars.", "We refund $900."),
         ("We refund $90.", "We refund $90.00 in 3 days.", "We refund €90."),
-        ("It comes on Friday.", "Friday is when it comes.", "It comes on Monday."),
-        ("We raised your limit.", "Your limit was raised.", "We lowered your limit."),
-        ("It is out of stock.", "It is not in stock.", "It is in stock."),
-        ("It flies from Boston.", "It leaves from Boston.", "It flies to Boston."),
-        ("Ana owes Ben $20.", "Ben is owed $20 by Ana.", "Ben owes Ana $20."),
-        ("Meet Ana and Ben.", "Meet Ben and Ana.", "Meet Ana and Carl."),
     ],
 )
-def test_a_negation_or_another_amount_contradicts(reference, same, other):
-    assert contradiction(reference, same) is None
-    assert contradiction(reference, other) and contradiction(other, reference)
+def test_another_amount_is_found(reference, same, other):
+    assert other_amount(reference, same) is None
+    assert other_amount(reference, other) and other_amount(other, reference)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """Build a suite's scoring, with the store's reply cache and judge calibration."""
 
+import asyncio
 from contextlib import AsyncExitStack
 from typing import TYPE_CHECKING, Any
 
@@ -60,8 +61,11 @@ def scoring_fields(suite: Suite) -> dict[str, Any]:
 
 async def _similarity(suite: Suite, client: Client, cache: ReplyCache | None) -> Scorer:
     from seatrial.scoring.embedding import Embedder  # It loads numpy.
+    from seatrial.scoring.entailment import load_entailment
     from seatrial.scoring.similarity import Similarity
 
-    similarity = Similarity(Embedder(suite.embeddings, client, cache))
+    similarity = Similarity(
+        Embedder(suite.embeddings, client, cache), await asyncio.to_thread(load_entailment)
+    )
     await similarity.start(suite.cases)
     return similarity

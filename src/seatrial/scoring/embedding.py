@@ -90,6 +90,11 @@ def _pieces(text: str, size: int) -> list[str]:
     return [*pieces, content[start:]]
 
 
+def models_folder() -> Path:
+    # fastembed's own default is the temporary folder, which others can write to.
+    return Path(os.environ.get("FASTEMBED_CACHE_PATH") or Path.home() / ".cache" / "seatrial" / "models")
+
+
 def _load(name: str) -> Any:
     # Both report their use to their makers unless told not to.
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -111,10 +116,8 @@ def _load(name: str) -> Any:
         raise InputError(
             f"`embeddings` names {name!r}, which fastembed does not know.{did_you_mean(name, known)}"
         )
-    # fastembed's own default is the temporary folder, which others can write to.
-    folder = os.environ.get("FASTEMBED_CACHE_PATH") or Path.home() / ".cache" / "seatrial" / "models"
     try:
-        return TextEmbedding(name, cache_dir=str(folder))
+        return TextEmbedding(name, cache_dir=str(models_folder()))
     except Exception as error:
         raise PlatformError(
             f"The embedding model {name} could not be loaded: {error}\n"

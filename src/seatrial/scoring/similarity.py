@@ -1,23 +1,31 @@
-"""Score `similar_to` by cosine similarity, and find near-duplicate cases."""
+"""Score `similar_to` by cosine similarity and contradiction, and find near-duplicate cases."""
 
-from collections.abc import Sequence
+import asyncio
+import re
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
 
 import numpy as np
 
-from seatrial.core.base import Record, as_text
+from seatrial.core.base import Record, as_text, batched
 from seatrial.core.case import Case
 from seatrial.core.errors import PlatformError
-from seatrial.core.matching.contradiction import contradiction
+from seatrial.core.matching.amounts import other_amount
 from seatrial.core.matching.reading import answer_in, wording_of
 from seatrial.core.score import CORRECTNESS, Score
 from seatrial.core.text import brief
 from seatrial.core.trace import Trace
 from seatrial.scoring.embedding import Embedder, Vector
+from seatrial.scoring.entailment import Entailment
 from seatrial.scoring.scores import decided, errored
 
 _CHECK = "similar_to"
 _LONGEST_ANSWER = 100_000
 _ROWS_AT_ONCE = 256
+_SENTENCE_END = re.compile(r"(?<=[.!?])(?<!\b[A-Z]\.)(?<!\b[DMS][rst]\.)(?<!Mrs\.)\s+(?![a-z\d])|\n")
+_PASSAGE_WORDS = 60
+_MOST_SENTENCES = 100
+_LEAST_SHARED = 0.3
 
 
 class NearDuplicate(Record, frozen=True):
@@ -33,8 +41,9 @@ class NearDuplicate(Record, frozen=True):
 class Similarity:
     """The scorer of `similar_to`."""
 
-    def __init__(self, embedder: Embedder) -> None:
-        self._embedder = embedder
+    def __init__(self, embedder: Embedder, entailment: Entailment) -> None:
+        self._embedder, self._entailment = embedder, entailment
+        self._busy = asyncio.Lock()
         self._golden: dict[str, Vector] = {}
 
     async def start(self, cases: Sequence[Case]) -> None:
@@ -59,10 +68,55 @@ class Similarity:
         found = round(float(vector @ golden), 4)
         passed = found >= wanted.at_least
         reason = f"the similarity to {brief(wanted.text)} is {found:g}, and {wanted.at_least:g} is needed"
-        if passed and (differs := contradiction(wording_of(wanted.text), wording_of(answer))):
-            passed, reason = False, f"the answer is like {brief(wanted.text)}, but {differs}"
+        if passed:
+            async with self._busy:  # One call already uses every core.
+                differs = await asyncio.to_thread(contradiction, self._entailment, wanted.text, answer)
+            if differs:
+                passed, reason = False, f"the answer is like {brief(wanted.text)}, but {differs}"
         details = {"similarity": found}
         return [Score(_CHECK, CORRECTNESS, "passed" if passed else "failed", float(passed), reason, details)]
+
+
+def contradiction(model: Entailment, reference: str, answer: str) -> str | None:
+    """Say how `answer` contradicts `reference`. None does not show that they agree."""
+    reference, answer = wording_of(reference), wording_of(answer)
+    if differs := other_amount(reference, answer):
+        return differs
+    if claim := next(_contradicted(model, answer, reference, 0), None):
+        return f"it contradicts {brief(claim)}"
+    # An answer may add a greeting or an offer of help, on which the reference has no bearing.
+    if claim := next(_contradicted(model, reference, answer, _LEAST_SHARED), None):
+        return f"it says {brief(claim)}"
+    return None
+
+
+def _contradicted(model: Entailment, text: str, other: str, least_shared: float) -> Iterator[str]:
+    """Yield the sentences of `other` that `text` contradicts, among those that share enough words with it.
+
+    The model often takes a change of subject for a contradiction, so it must find one both in the nearest sentence
+    and in the passage around that.
+    """
+    ours, theirs = _sentences(text), _sentences(other)
+    known = set().union(*ours.values())
+    shared = {each: len(words & known) / len(words) for each, words in theirs.items() if each not in ours}
+    claims = [each for each in shared if ours and (shared[each] >= least_shared or len(theirs) == 1)]
+    for claim in sorted(claims, key=lambda each: -shared[each])[:_MOST_SENTENCES]:
+        nearest = sorted(ours, key=lambda each: (-len(ours[each] & theirs[claim]), len(each)))
+        lengths = accumulate(len(each.split()) for each in nearest)
+        chosen = {each for each, length in zip(nearest, lengths, strict=True) if length <= _PASSAGE_WORDS}
+        passage = " ".join(each for each in ours if each in chosen)
+        if all(model.contradicts(each, claim) > 0.5 for each in (nearest[0], passage)):
+            yield claim
+
+
+def _sentences(text: str) -> dict[str, set[str]]:
+    """Map each sentence, or each part of a very long one, to the starts of its words."""
+    parts = (
+        " ".join(part) for each in _SENTENCE_END.split(text) for part in batched(each.split(), _PASSAGE_WORDS)
+    )
+    return {
+        each: words for each in parts if (words := {word[:5] for word in re.findall(r"\w+", each.casefold())})
+    }
 
 
 async def near_duplicates(embedder: Embedder, cases: Sequence[Case], at_least: float) -> list[NearDuplicate]:

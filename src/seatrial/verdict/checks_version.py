@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from seatrial.analysis.metrics import review
 from seatrial.core.base import given
 from seatrial.core.case import Case
-from seatrial.core.errors import InputError
+from seatrial.core.errors import InputError, PlatformError
 from seatrial.core.matching.reading import contains_folded
 from seatrial.core.matching.text import searchable
 from seatrial.core.run import RunResults
@@ -82,19 +82,28 @@ def _rescored_differently(store: Store, results: RunResults) -> set[str] | None:
 
 
 def _differs(case: Case, trial: Trial) -> bool:
-    from seatrial.core.matching.contradiction import contradiction
     from seatrial.scoring.builtin import builtin_scores
 
     then = {(each.check, each.dimension): each.status for each in trial.scores}
     similar = case.expect.similar_to
     passed = then.get(("similar_to", "correctness")) == "passed"
-    if similar and passed and contradiction(similar.text, trial.trace.text):
+    if similar and passed and _may_contradict(similar.text, trial.trace.text):
         return True
     return any(
         then.get((each.check, each.dimension), "passed") != each.status
         for each in builtin_scores(case, trial.trace)
         if each.status != "errored"  # An old trace may not say what was observed, which is no misreading.
     )
+
+
+def _may_contradict(reference: str, answer: str) -> bool:
+    from seatrial.scoring.entailment import load_entailment
+    from seatrial.scoring.similarity import contradiction
+
+    try:
+        return contradiction(load_entailment(), reference, answer) is not None
+    except PlatformError:
+        return True
 
 
 def _possibly_misread(
