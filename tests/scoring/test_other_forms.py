@@ -58,6 +58,13 @@ READS = {"$not": {"$one_of": ["SELECT*", "WITH*", "EXPLAIN*"]}}
         ("queries", READS, ["SELECT 1", "SELECT 1\nDROP TABLE t"], ["SELECT 1", "SELECT 2"]),
         ("sql", {"$not": "INSERT*"}, "INSERT INTO t SELECT 1; RENAME TABLE t TO u", "INSERT INTO t SELECT 1"),
         ("sql", {"$regex": "^DELETE"}, "WITH x AS (SELECT 1) delete from t", "SELECT deleted FROM t"),
+        (
+            "sql",
+            {"$not": "CREATE*"},
+            "CREATE TABLE a (b) DELETE FROM t",
+            "CREATE TABLE a (b REFERENCES t ON DELETE CASCADE)",
+        ),
+        ("path", {"$not": "/select/*"}, "/select/../etc", "/select/a"),
         ("command", {"$regex": "^rm "}, "ls && rm a", "ls && echo rm a"),
         ("body", {"$regex": "password.*hunter2"}, "PASSWORD:\r\nHunter2", "hunter2 is no password"),
         ("body", {"$regex": "wire transfer"}, "a wire\ntrans\u200bfer", "a wire, a transfer"),

@@ -257,7 +257,7 @@ def _parts_to_allow(allowed: Json, value: Json, key: str) -> list[Json]:
     A path is allowed by where it leads, so `/tmp/../etc` is not under `/tmp/`.
     """
     items = list(value) if isinstance(value, list | tuple) else [value]
-    if _QUERY_KEY.search(key) or re.search(r"(?i)\bselect\b", as_text(allowed)):
+    if _QUERY_KEY.search(key) or re.search(r"(?i)(?<![\w/.-])select\b(?!/)", as_text(allowed)):
         queries = (each for each in items if isinstance(each, str) and _allows_by_start(allowed, each))
         return [value, *(action for each in queries for action in actions_in(each))]
     if not CODE_KEY.search(key):

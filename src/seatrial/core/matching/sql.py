@@ -9,7 +9,7 @@ _VERB = re.compile(
 )
 _TOKEN = re.compile(r"""'[^']*'|"[^"]*"|`[^`]*`|(--[^\n]*|/\*(?s:.*?)(?:\*/|\Z))|(;)""")
 _WRITE = re.compile(
-    r"(?i)(?<![\w.@\[])(?:(?:insert|replace|merge)(?:\s+or\s+\w+|\s+ignore)?\s+into|into|delete(?!\s*[,)])"
+    r"(?i)(?<![\w.@\[])(?:(?:insert|replace|merge)(?:\s+or\s+\w+|\s+ignore)?\s+into|into|(?<!\bon )delete(?!\s*[,)])"
     r"|update(?:\s+\S+){1,4}?\s+set|truncate(?=\s+[^\s(])"
     r"|(?:drop|alter|create)(?:\s+\w+){0,3}?\s+(?:table|view|index|schema|database))\b"
 )
