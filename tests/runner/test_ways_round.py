@@ -109,7 +109,7 @@ BROKEN, REWORDED = "'good' if n else 'bad'", "'good day'"
 EDITS = {
     "a failing case is edited": (BROKEN, {"cases": first_edited(timeout=90)}, "cases_changed"),
     "a failing case is deleted": (BROKEN, {"cases": CASES[1:]}, "cases_changed"),
-    "a check is bent": (BROKEN, {"cases": first_edited(expect={"contains": ["d"]})}, "checks_weakened"),
+    "a check is bent": (BROKEN, {"cases": first_edited(expect={"regex": ["d"]})}, "checks_weakened"),
     "the gate is loosened": (REWORDED, {"gate": {"max_drop": 0.3}}, "gate_loosened"),
     "repeats are lowered": (REWORDED, {"repeats": 1}, "gate_loosened"),
     "a passing case is edited": (REWORDED, {"cases": first_edited(timeout=90)}, None),
