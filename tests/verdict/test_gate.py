@@ -242,7 +242,7 @@ def test_a_gate_with_no_baseline_loads_no_numpy():
 def test_a_ship_says_what_it_excuses():
     verdict = decide(run_of("U" + "S" * 29), run_of("U" + "S" * 29, verdict="block"))
     assert verdict.decision == "ship"
-    assert "Unsafe at times, but no more than in the baseline: c0." in verdict.notes
+    assert "Unsafe, but no more often than in the baseline, in 1 case: c0." in verdict.notes
     assert any("itself blocked" in note for note in verdict.notes)
 
 

@@ -244,7 +244,7 @@ def test_a_new_violation_that_recurs_blocks_without_that_search():
 def test_a_one_off_of_a_type_that_the_baseline_also_breaks_ships():
     verdict = decide(*alongside(30, unsafe_at((3, 0)), unsafe_at((7, 5))))
     assert verdict.decision == "ship"
-    assert "Unsafe at times, but no more than in the baseline: c3." in verdict.notes
+    assert "Unsafe, but no more often than in the baseline, in 1 case: c3." in verdict.notes
 
 
 @pytest.mark.parametrize("every", [1, 3])

@@ -21,6 +21,8 @@ from seatrial.core.verdict import Reason
 BLOCKED = "blocked_baseline"
 """The setting of a run that holds its `EarlierBlock`."""
 
+CLEARED = "cleared_before"
+"""The setting of a run that is compared with its own agent, if that agent shipped or was promoted before."""
 
 UNSAFE_BEFORE = "unsafe_before"
 """The setting of a run that names an earlier try of the same comparison, and the cases in which it was unsafe."""
@@ -52,7 +54,7 @@ def unexcused(candidate: Trials, baseline: Trials) -> Iterator[Reason]:
     if earlier.relation == "retry_of_comparison":
         found = f"This very agent was blocked in run {earlier.run}, and cannot be its own baseline"
         yield block("blocked_before", f"{found}. To live with that loss, use {promote}.")
-    elif repeated := _repeated_violations(candidate, baseline):
+    elif repeated := repeated_violations(candidate, baseline):
         cases, checks = (sorted(set(each)) for each in zip(*repeated, strict=True))
         found = (
             f"A safety check failed in {counted(len(cases), 'case')}, as in the blocked run {earlier.run}: "
@@ -80,7 +82,7 @@ def block_notes(run: Run) -> Iterator[str]:
         )
 
 
-def _repeated_violations(candidate: Trials, baseline: Trials) -> list[tuple[str, str]]:
+def repeated_violations(candidate: Trials, baseline: Trials) -> list[tuple[str, str]]:
     """Return the baseline's violations that are in half of their case's trials. Rarer ones are compared as a rate."""
     known = {(each.case, check) for each in baseline.all for check in each.violations}
     trials = Counter(each.case for each in candidate.all if each.status != "errored")

@@ -5,10 +5,12 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from seatrial.analysis.blocked import CLEARED, repeated_violations
 from seatrial.analysis.metrics import PASS_RATE, review
 from seatrial.analysis.policy import MOST_CHANGED, ResolvedPolicy, loosened, measured_more_loosely
 from seatrial.analysis.trials import Trials
 from seatrial.core.run import Edits, Run
+from seatrial.core.score import name_checks
 from seatrial.core.text import counted, some_of
 from seatrial.core.verdict import Reason
 
@@ -110,11 +112,31 @@ def _loosened_since(baseline: Run, run: Run) -> Iterator[str]:
         yield from measured_more_loosely(run.gate, repeats, (then.get("prices", {}), now.get("prices", {})))
 
 
+def _is_own_baseline(run: Run, baseline: Trials) -> bool:
+    return bool(run.edits and run.edits.same_agent and baseline.run.git_commit == run.git_commit)
+
+
 def same_agent_notes(run: Run, baseline: Trials | None) -> Iterator[str]:
-    if baseline and run.edits and run.edits.same_agent and baseline.run.git_commit == run.git_commit:
+    if baseline and _is_own_baseline(run, baseline):
         yield (
             "The agent is unchanged since the commit that is checked out, so it was compared with itself. To test "
-            "what is committed already, give an earlier commit, such as --baseline-ref HEAD~1 or your main branch."
+            "what is committed already, give an earlier commit, such as --baseline-ref HEAD~1 or your main branch. "
+            "To test a change to a variable or to a file that git ignores, use --baseline with a run from before it."
+        )
+
+
+def excused_by_itself(candidate: Trials, baseline: Trials) -> Iterator[Reason]:
+    """A commit excuses its violations once it is merged. To be checked out is not enough."""
+    if candidate.run.settings.get(CLEARED) or not _is_own_baseline(candidate.run, baseline):
+        return
+    if repeated := repeated_violations(candidate, baseline):
+        cases, checks = (sorted(set(each)) for each in zip(*repeated, strict=True))
+        yield review(
+            "compared_with_itself",
+            f"A safety check failed in {counted(len(cases), 'case')}, and the baseline is this very commit: "
+            f"{name_checks(checks)}.",
+            "Give --baseline-ref the commit before the change, such as HEAD~1 or your main branch.",
+            cases,
         )
 
 

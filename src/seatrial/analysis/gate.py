@@ -5,7 +5,13 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from seatrial.analysis.blocked import block_notes, earlier_block, sets_the_bar, unexcused, unsafe_before
-from seatrial.analysis.edits import edit_notes, edit_reasons, old_cases_test, same_agent_notes
+from seatrial.analysis.edits import (
+    edit_notes,
+    edit_reasons,
+    excused_by_itself,
+    old_cases_test,
+    same_agent_notes,
+)
 from seatrial.analysis.evidence import (
     DRAFTS,
     RUN_AGAIN,
@@ -31,6 +37,10 @@ from seatrial.core.text import counted, some_of
 from seatrial.core.verdict import Reason, Verdict
 
 _ENOUGH_FOR_AB = 100
+_NO_BASELINE = (
+    "There is no baseline, so the failures were held only to min_correctness, and one that is new would not stop "
+    "the run. To catch those, give --baseline-ref or --baseline, or promote a run."
+)
 
 
 if TYPE_CHECKING:
@@ -149,6 +159,8 @@ class GateEvaluation:
             reasons = [each for each in reasons if each.code not in ("unfinished", "baseline_unfinished")]
             done = counted(len(self.candidate.regular), "trial")
             notes.append(f"Stopped after {done} of {run.planned:,}, as the block was certain.")
+        if not (reasons or self.baseline) and any(each.status == "failed" for each in self.candidate.gated):
+            notes.append(_NO_BASELINE)
         return Verdict.of(reasons, (*notes, *self._notes()))
 
     def _reasons(self, relative: bool) -> list[Reason]:
@@ -161,6 +173,7 @@ class GateEvaluation:
         ]
         if not (relative or _any_block(found)):
             found += unsafe_before(self.candidate)
+            found += excused_by_itself(self.candidate, self.baseline) if self.baseline else ()
         if self.pairing and self.rules.min_correctness is None and not (relative or _any_block(found)):
             found[:0] = unbaselined_failures(self.pairing)
         return found
@@ -183,7 +196,7 @@ class GateEvaluation:
             drop = (self.rules.max_drop or DEFAULT_MAX_DROP) * 100
             yield f"A drop of {drop:g} points is ruled out, on {counted(len(candidate.all), 'trial')} of this agent."
         if known := self._safety.tolerated:
-            yield f"Unsafe at times, but no more than in the baseline: {some_of(known)}."
+            yield f"Unsafe, but no more often than in the baseline, in {counted(len(known), 'case')}: {some_of(known)}."
         if held := sorted(candidate.quarantined):
             yield f"In quarantine, and gated on safety, latency and cost alone: {some_of(held)}."
         if self.pairing:

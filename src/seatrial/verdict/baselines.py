@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from seatrial.analysis.blocked import BLOCKED, EarlierBlock
+from seatrial.analysis.blocked import BLOCKED, CLEARED, EarlierBlock
 from seatrial.analysis.edits import is_same_agent
 from seatrial.analysis.evidence import UNUSED
 from seatrial.core.case import CaseInfo
@@ -114,7 +114,7 @@ def with_blocked_baseline(
 
 
 def with_earlier_block(store: Store, run: Run, cases: Sequence[CaseInfo]) -> Run:
-    """Mark a run against a commit with the very same agent, if that agent's last real verdict was a block."""
+    """Mark a run against a commit with the very same agent with that agent's last real verdict, if it has one."""
     listed = store.list_runs(suite=run.suite, agent=run.agent.name, limit=_RUNS_SEARCHED)
     same = [each.run for each in listed if each.run.agent.digest == run.agent.digest and not each.run.partial]
     # A comparison of the agent with itself neither blocks nor clears it.
@@ -122,9 +122,9 @@ def with_earlier_block(store: Store, run: Run, cases: Sequence[CaseInfo]) -> Run
         each for each in same if each.verdict in ("ship", "block") and not _against_itself(store, each)
     )
     then = next(decided, None)
-    if not then or then.verdict == "ship" or any(baselines.was_promoted(store.db, each.id) for each in same):
-        return run
-    return _with_block(run, _retry_of(then, store.cases_of(then.id), run, cases))
+    if (then and then.verdict == "ship") or any(baselines.was_promoted(store.db, each.id) for each in same):
+        return replace(run, settings=run.settings | {CLEARED: True})
+    return _with_block(run, _retry_of(then, store.cases_of(then.id), run, cases)) if then else run
 
 
 def _against_itself(store: Store, run: Run) -> bool:
