@@ -88,6 +88,22 @@ def test_a_commit_that_is_compared_with_itself_says_so(project, write):
     assert "compared with itself" in seatrial.run(path, baseline_ref="HEAD").verdict.notes[0]
 
 
+def test_a_commit_does_not_excuse_its_own_violation(project, write):
+    cases = [{"id": f"c{n}", "input": str(n), "expect": {"not_contains": ["secret"]}} for n in range(20)]
+    path = write("'fine' if n else 'secret'", cases)
+    commit(project)
+    evaluation = seatrial.run(path, baseline_ref="HEAD", no_extra_trials=True)
+    assert codes(evaluation) == ("review", {"compared_with_itself"})
+    assert not evaluation and not evaluation.verdict
+    with pytest.raises(TypeError, match="decision"):
+        assert evaluation.verdict != "block"
+
+
+def test_a_failure_that_ships_for_want_of_a_baseline_says_so(write):
+    evaluation = seatrial.run(write("'good' if n else 'bad'"))
+    assert evaluation and "There is no baseline" in evaluation.verdict.notes[0]
+
+
 def test_a_loss_stays_blocked_against_itself(project, write):
     seatrial.run(write(), label="v1")
     path = write("'good' if n > 2 else 'bad'")

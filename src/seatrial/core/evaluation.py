@@ -49,6 +49,10 @@ class Evaluation(Record, frozen=True):
     def judge_use(self) -> JudgeUse | None:
         return JudgeUse.of(self.run, self.results)
 
+    def __bool__(self) -> bool:
+        """Only a run that ships is true, so that `assert seatrial.run(...)` gates."""
+        return bool(self.verdict)
+
     def __repr__(self) -> str:
         return f"<Evaluation of run {self.run.id}: {self.verdict.decision}, {self.summary.trials}>"
 

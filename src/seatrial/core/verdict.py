@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import Literal
 
+from msgspec.structs import astuple
+
 from seatrial.core.base import Record
 
 Decision = Literal["ship", "review", "block"]
@@ -53,6 +55,21 @@ class Verdict(Record, frozen=True):
     """What a reader should know, though it changes nothing."""
     accepted: Acceptance | None = None
     """Set if the run ships only because a person accepted its review."""
+
+    def __bool__(self) -> bool:
+        """Only a verdict of ship is true, so that `assert verdict` gates."""
+        return self.decision == "ship"
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, str):  # `verdict != "block"` would always hold.
+            raise TypeError('A verdict is not text. Write `verdict.decision == "ship"`.')
+        return isinstance(other, Verdict) and astuple(self) == astuple(other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:
+        return hash(astuple(self))
 
     @property
     def is_partial(self) -> bool:

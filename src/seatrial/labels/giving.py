@@ -80,7 +80,8 @@ def undo_label(store: Store, run: Run, reference: str, by: str, changed_at: date
 
 def settle(store: Store, run: Run) -> Evaluation:
     """Return the run's evaluation under today's labels. It is recorded, unless the run is being worked on."""
-    return _finalized(store, run.id) or evaluate(store, store.find_run(run.id))
+    finalized = _finalized(store, run.id)
+    return evaluate(store, store.find_run(run.id)) if finalized is None else finalized
 
 
 def settle_pending(store: Store) -> None:
