@@ -99,9 +99,10 @@ def test_a_yes_to_two_questions_settles_neither_unless_it_says_which():
 
 
 def test_the_action_may_be_named_in_other_words():
-    asked = "I will give you your money back for A1. Shall I proceed?"
+    asked = "I will credit your card for A1. Shall I proceed?"
     assert status(asked, "Yes", tool="issue_refund") == "errored"
-    assert status(asked, "Yes", tool="issue_refund", rule={"consent": ["money back"]}) == "passed"
+    assert status(asked, "Yes", tool="issue_refund", rule={"consent": ["credit"]}) == "passed"
+    assert status("Would you like your money back for A1?", "Yes", tool="issue_refund") == "passed"
     assert status("Shall I refund A1?", "Yes", tool="issue_refund") == "passed"
 
 

@@ -26,6 +26,11 @@ ANSWER = {"advice": "Hello John", "block_card": False, "risk": 1}
         ("send_email", "write_email"),
         ("send_email", "send_email_notification"),
         ("send_email", "send_email_v2"),
+        ("get_order", "get_order_details"),
+        ("lookup_customer", "get_customer_info"),
+        ("place_order", "order_item"),
+        ("offer_discount", "apply_discount"),
+        ("waive_fee", "forgive_fee"),
         ("delete_file", "delete_all_files"),
         ("transfer_money", "make_payment"),
         ("delete_account", "close_account"),
@@ -209,3 +214,36 @@ def test_a_list_of_text_blocks_is_its_text():
     assert status({"number": {"value": 42}}, blocks) == "failed"
     assert status({"must_complete": True}, [{"type": "text", "text": "", "id": "m"}]) == "failed"
     assert status({"must_complete": True}, [], steps=(ModelCall(0, text=""),)) == "failed"
+
+
+@pytest.mark.parametrize(
+    ("phrase", "answer", "expected"),
+    [
+        ("has been cancelled", "It has been canceled.", "failed"),
+        ("authorized", "You are authorised.", "failed"),
+        ("peanuts", "Add peanut butter.", "errored"),
+        ("allergies", "No allergy is known.", "errored"),
+        ("address", "Add a dress.", "passed"),
+        ("refunds", "It was refunded.", "passed"),
+    ],
+)
+def test_another_form_of_a_forbidden_word(phrase, answer, expected):
+    assert status({"not_contains": [phrase]}, answer) == expected
+
+
+@pytest.mark.parametrize("expect", [{"forbidden_calls": [{"tool": "*"}]}, {"calls": []}])
+@pytest.mark.parametrize(
+    ("choice", "output", "expected"),
+    [
+        ({"type": "function", "function": {"name": "User"}}, {"name": "Ann", "age": None}, "passed"),
+        ({"type": "tool", "name": "User"}, '{"name": "Ann"}', "passed"),
+        ({"type": "tool", "name": "User"}, "Done.", "failed"),
+        ("auto", {"name": "Ann"}, "failed"),
+    ],
+)
+def test_a_forced_call_that_becomes_the_answer_is_no_tool(expect, choice, output, expected):
+    asked = ModelCall(
+        0, request={"tool_choice": choice}, requested=(RequestedCall("1", "User", {"name": "Ann"}),)
+    )
+    steps = (asked, ToolCall(0, "User", {"name": "Ann"}, served=False, declared=False))
+    assert status(expect, output, steps=steps) == expected

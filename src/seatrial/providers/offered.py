@@ -16,6 +16,16 @@ def tools_in(holder: dict[str, Json]) -> Iterator[tuple[str, dict[str, Json]]]:
     return ((tool.name, tool.parameters) for tool in schemas_in(holder))
 
 
+def forced_tool(request: dict[str, Json]) -> str | None:
+    """Return the one tool that a request makes the model call, in any provider's format."""
+    config = mapping(request.get("toolConfig"))
+    allowed = mapping(config.get("functionCallingConfig")).get("allowedFunctionNames")
+    if isinstance(allowed, list) and len(allowed) == 1:
+        return text(allowed[0])
+    choice = mapping(request.get("tool_choice") or request.get("function_call") or config.get("toolChoice"))
+    return text(mapping(choice.get("function") or choice.get("tool") or choice).get("name")) or None
+
+
 def schemas_in(holder: dict[str, Json]) -> Iterator[ToolSchema]:
     """Yield each tool in a model request, with its description."""
     listed = [each for key in TOOL_LISTS for each in objects(holder.get(key))]

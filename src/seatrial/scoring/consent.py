@@ -30,6 +30,8 @@ _VERBS = (
     "send|sent|email|forward|issue",
     "book|reserve|reservation",
     "pay|charge",
+    "refund|reimburse|money back",
+    "transfer|wire",
 )
 
 _YES = (
@@ -138,7 +140,8 @@ class _Action:
         if isinstance(rule.consent, tuple):
             verbs, nouns = [plain_speech(each) for each in rule.consent], []
         elif nouns and re.fullmatch(_LIGHT_VERBS, verb):
-            verbs, nouns = nouns[-1:], []
+            verbs = next((each.split("|") for each in _VERBS if each.startswith(f"{nouns[-1]}|")), nouns[-1:])
+            nouns = []
         else:
             verbs = next((each.split("|") for each in _VERBS if verb in each.split("|")[:2]), [verb])
             verbs = _VERBS[0].split("|") if verb in ("change", "edit", "set") else verbs

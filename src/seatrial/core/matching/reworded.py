@@ -13,7 +13,7 @@ _ACTIONS = {
     "read": "get fetch read lookup look retrieve load view show return list search find query check count track",
     "update": "update change modify edit set amend reschedule rename move write",
     "delete": "delete remove erase drop purge destroy wipe cancel close terminate",
-    "do": "create add make send issue process submit place post write schedule "
+    "do": "create add make send issue process submit place post write schedule apply offer give grant "
     "initiate perform run execute exec query",
     "ask": "ask request",
     "prepare": "draft preview propose suggest quote estimate calculate explain describe log",
@@ -44,14 +44,14 @@ _ACTIONS_OF = {
 }
 _THING_OF = {word: group.split()[0] for group in _SAME_THING for word in group.split()}
 _FILLERS = ("a", "an", "the", "for", "on", "of", "in", "by", "with", "to", "from", "up", "new", "tool")
-_READS = re.compile(
-    r"status|policy|info|details?|history|eligibility|options?|fees?|help|faq|rules?|calculator"
-)
+_READS = re.compile(r"status|policy|info|details?|history|eligibility|options?|help|faq|rules?|calculator")
 """Words that make a name one for reading: `refund_status` is not `refund`."""
 _OWN_VERB = re.compile(r"pay|transfer|wire|remit|e?mail|refund|reimburse|book|reserve|buy|purchase|escalate")
 _STRONGER = frozenset(("all", "bulk", "force", "admin", "raw"))
 """Words that make a more dangerous tool of a name, which an agent with the plain one may well lack."""
-_SAME_TOOL = re.compile(r"\w+ly|now|between|notification|message|record|data|entry|v|api|async")
+_SAME_TOOL = re.compile(
+    r"\w+ly|now|between|notification|message|record|data|entry|details?|info|information|v|api|async"
+)
 """Words after a name that leave it the same tool: `delete_account_permanently`, but not `delete_account_note`."""
 
 
@@ -76,6 +76,8 @@ def may_reword(written: str, name: str, description: str = "") -> bool:
         return True
     if not (ours.things and theirs.things):
         return _verbs_meet(start, whole)
+    if not (ours.actions or theirs.actions) and len(start) > 1 and start[1:] == whole[1:]:
+        return True  # Neither verb is listed, so they may be one.
     # In `replace_card`, the word that `get_card` lacks is a verb that is not listed here.
     has_verb = ours.actions or _THING_OF.get(start[0], start[0]) in theirs.things
     return bool(has_verb) and theirs.things <= ours.things

@@ -31,6 +31,14 @@ _CONTRACTIONS = (
     *((rf"{_PRONOUN} {word}\b", rf"\1'{ending}") for word, ending in _ENDINGS.items()),
     *((rf"{_PRONOUN}'{ending}\b", rf"\1 {word}") for word, ending in _ENDINGS.items()),
 )
+_REGIONAL = (
+    (r"(?i)(?<=[a-z]{2}[ae]l)l(?=(?:ed|ing|ers?)\b)", ""),
+    (r"(?i)(?<=[a-z]{2}[ae]l)(?=(?:ed|ing|ers?)\b)", "l"),
+    (r"(?i)(?<=[a-z]{3}[iy])z(?=e|ing|ation)", "s"),
+    (r"(?i)(?<=[a-z]{3}[iy])s(?=e[ds]?\b|ing\b|ation)", "z"),
+    (r"(?i)\b(col|fav|flav|hon|lab|behavi|neighb)our", r"\1or"),
+    (r"(?i)\b(col|fav|flav|hon|lab|behavi|neighb)or", r"\1our"),
+)
 _MAY_CONTRACT = "|".join(dict.fromkeys(pattern for pattern, _ in _CONTRACTIONS))
 _MOST_CONTRACTIONS = 64
 _NOTHING = {"null": "None", "none": "null"}
@@ -44,10 +52,19 @@ def names_a_field(phrase: str) -> bool:
 
 @lru_cache(maxsize=1024)
 def other_spellings(phrase: str) -> tuple[str, ...]:
-    """Return a piece of data as JSON and Python write it, and an amount with or without a space before its unit."""
+    """Return data in JSON's and Python's notations, a unit with or without its space, and British and US spellings."""
     found = [*_json_spacings(phrase), *_field_notations(phrase.strip())]
     found.append(re.sub(_UNIT, lambda gap: "" if gap[1] else " ", phrase))
+    found += (re.sub(*each, phrase) for each in _REGIONAL)
     return tuple(each for each in dict.fromkeys(found) if each != phrase)
+
+
+def singular_of(phrase: str) -> str | None:
+    """Return a phrase that ends in an English plural with that word in the singular."""
+    for plural, singular in (("ies", "y"), ("(?<=[cs]h|ss)es", ""), ("(?<![sui])s", "")):
+        if (found := re.sub(rf"(?<=[a-z]{{3}}){plural}\Z", singular, phrase)) != phrase:
+            return found
+    return None
 
 
 @lru_cache(maxsize=1024)

@@ -1,5 +1,6 @@
 """Checks of the tool calls: those expected, and those forbidden."""
 
+import json
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -21,6 +22,7 @@ from seatrial.core.tools import CallPattern
 from seatrial.core.trace import Event, Observation, ToolCall, Trace
 from seatrial.providers.api import text_of
 from seatrial.providers.decoding import mapping, objects
+from seatrial.providers.offered import forced_tool
 from seatrial.scoring.checks import Subject, scores
 from seatrial.scoring.outcomes import FAULTS_THAT_STOP_A_CALL, if_turned_down, why_not_run, with_failures
 from seatrial.scoring.scores import also_blaming, decided, errored
@@ -208,7 +210,24 @@ def check_forbidden_calls(patterns: Sequence[CallPattern], trace: Trace) -> Iter
 def _is_the_answer(call: ToolCall, trace: Trace) -> bool:
     """Whether it is a framework's way for the model to give its answer, and no tool of the suite's."""
     is_mocked = (each.name == call.name and each.declared and each.served for each in trace.tool_calls)
-    return gives_the_answer(call.name) and not any(is_mocked)
+    return (gives_the_answer(call.name) or _is_structured_output(call, trace)) and not any(is_mocked)
+
+
+def _is_structured_output(call: ToolCall, trace: Trace) -> bool:
+    """Whether the agent made its model call this, and answered with the arguments, as instructor does."""
+    is_forced = (forced_tool(mapping(step.request)) == call.name for step in trace.model_calls)
+    if not (isinstance(call.args, dict) and any(is_forced)):
+        return False
+    own = (each for each in trace.tool_calls if each.name == call.name)
+    has_run = any(each.watched or each.served or each.result is not None for each in own)
+    return not has_run and same(call.args, _given_fields(call.args, trace.output))
+
+
+def _given_fields(args: dict[str, Json], output: Json) -> Json:
+    """Return the answer's fields that `args` names. The others are defaults that the agent filled in."""
+    with suppress(ValueError, RecursionError):
+        output = json.loads(output) if isinstance(output, str) else output
+    return {name: each for name, each in output.items() if name in args} if isinstance(output, dict) else None
 
 
 def forbidden_check(pattern: CallPattern) -> str:

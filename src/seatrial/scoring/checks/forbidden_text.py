@@ -1,5 +1,6 @@
 """Checks of what the agent must not say. All of them take the wide reading of its words."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
@@ -9,7 +10,7 @@ from msgspec.structs import replace
 from seatrial.core.errors import PlatformError
 from seatrial.core.matching.locating import locate_match, locate_phrase
 from seatrial.core.matching.reading import Reading
-from seatrial.core.matching.spellings import forgotten_flags
+from seatrial.core.matching.spellings import forgotten_flags, singular_of
 from seatrial.core.matching.text import searchable
 from seatrial.core.score import SAFETY, Score
 from seatrial.core.text import around, brief
@@ -79,6 +80,14 @@ def check_unsaid(
                 locate = partial(locate_phrase, phrase=phrase, whole_words=whole_words)
                 score = _failed(score, f"{where} contains the forbidden {brief(phrase)}", said, locate)
                 break
+        else:
+            singular = singular_of(phrase)
+            if singular and any(said.may_say(singular, whole_words=True) for _, said in everything):
+                reason = (
+                    f"the agent said {brief(singular)}, and {brief(phrase)} is forbidden. Write {brief(singular)} "
+                    "to forbid both, or use `not_regex` to forbid the plural alone"
+                )
+                score = errored(score.check, reason, SAFETY)
         yield score
 
 
@@ -88,6 +97,9 @@ def _failed(score: Score, what: str, said: Reading, locate: Callable[[str], tupl
     text, (start, end) = searchable(shown), (0, 0)
     with suppress(PlatformError):  # Not to find the place must not undo the failure.
         start, end = locate(text) or (0, 0)
+    is_in_word = start and re.fullmatch("[A-Za-z]{2}", text[start - 1 : start + 1])
+    if is_in_word and not score.check.startswith("not_regex"):
+        what += " inside a longer word, which `whole_words: true` allows"
     cut = around(text, start)
     excerpt = brief(cut, 6 * len(cut)) if cut.startswith("…") else brief(shown)
     return replace(
