@@ -76,3 +76,16 @@ def test_it_loads_nothing_more_for_those_who_do_not_use_it(project, suite, run_p
         """,
     )
     assert run_pytest(exit_code=0)[0] == {"test_own": "PASSED"}
+
+
+def test_a_suite_that_was_asked_for_is_never_left_out(project, suite, run_pytest):
+    suite(1, agent="agent.py:half")
+    project.write("tests/test_own.py", "def test_own(): pass")
+    project.write("pytest.ini", "[pytest]\ntestpaths = tests\nseatrial_suites = suite.yaml")
+    assert "suite.yaml::verdict" in run_pytest("--collect-only", "-q", exit_code=0)[1]
+    assert run_pytest("tests/test_own.py", exit_code=0)[0] == {"test_own": "PASSED"}
+    assert "No suite was collected" in run_pytest("tests", "--seatrial", exit_code=2)[1]
+    project.write("build/s.yaml", "name: s")
+    project.write("pytest.ini", "[pytest]\nseatrial_suites = *.yml build/*.yaml")
+    said = run_pytest(exit_code=2)[1]
+    assert "*.yml` matches no suite" in said and "s.yaml, but pytest skips it" in said

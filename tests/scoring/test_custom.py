@@ -1,7 +1,7 @@
 import pytest
 
 from seatrial.core.errors import InputError
-from tests.scoring.helper import scored
+from tests.scoring.helper import called, scored
 
 SCORERS = """
 import asyncio, sys, time
@@ -66,3 +66,10 @@ def test_a_scorer_cannot_alter_the_trace(scorer):
 def test_a_scorer_that_cannot_be_called_stops_the_run(scorer, name, message):
     with pytest.raises(InputError, match=message):
         scored(scorer(name))
+
+
+def test_a_name_finds_its_calls(scorer):
+    for code in ("'cancel' not in trace.tool_calls", "trace.tool_calls.count('cancel') == 0"):
+        expect = scorer("gives", options={"code": code})
+        assert scored(expect, "hi", steps=called(("cancel", {}))).result.status == "failed"
+        assert scored(expect, "hi", steps=called(("look", {}))).result.status == "passed"

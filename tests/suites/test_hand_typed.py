@@ -3,9 +3,11 @@
 import pytest
 from openpyxl import Workbook
 
+from seatrial.authoring.check.check import check_suite
 from seatrial.core.errors import InputError
 from seatrial.suites.load import load_suite
 from seatrial.suites.private import private_files
+from seatrial.suites.select import Selection, select
 
 
 def load(project, check):
@@ -24,6 +26,12 @@ def load(project, check):
         ("contains: order #123 please", "cut 'order #123' short"),
         ("not_contains: [password\n      secret]", "join these lines"),
         ("excludes: password\n      secret", "join these lines"),
+        ("not_contains: [Sorry, I cannot]", "split 'Sorry, I cannot'"),
+        ("criteria: [Refunds, but only once]", "split 'Refunds, but only once'"),
+        ("calls: {tool: say, args: {text: Hi, cancel it}}", "split 'Hi, cancel it'"),
+        ("contains: posted to #general today", "cut 'posted to #general' short"),
+        ("contains: order #A12 is late", "cut 'order #A12' short"),
+        ("forbidden_calls: Sales Agent", "such as 'transfer_to_sales\\*'"),
         ("forbidden_calls:", "Expected a list, but found nothing"),
         ("not_contains:", "Expected a list, but found nothing"),
         ("calls:", "Expected a list, but found nothing"),
@@ -38,6 +46,9 @@ def test_a_slip_is_refused(project, check, said):
     ("written", "phrases"),
     [
         ('["a, b"]', ("a, b",)),
+        ("[sorry, I cannot]", ("sorry", "I cannot")),
+        ("[Paris, credit card] #both are private", ("Paris", "credit card")),
+        ("secret #it is private", ("secret",)),
         ("$1,200", ("$1,200",)),
         ("[1, 200]  # 2 numbers", ("1", "200")),
         ('"order #1"', ("order #1",)),
@@ -120,3 +131,55 @@ def test_a_case_does_not_drop_what_it_leaves_unsaid_of_the_suites_checks(project
     suite["expect"], own["whole_words"] = {"excludes": ["cancel"]}, True
     with pytest.raises(InputError, match="narrow the suite's 'cancel'"):
         load_suite(project.write("suite.yaml", suite))
+
+
+def with_cases(project, *cases):
+    return load_suite(
+        project.write("suite.yaml", f"name: s\nexpect: {{contains: x}}\ncases: [{', '.join(cases)}]")
+    )
+
+
+def test_a_comma_does_not_split_a_turn(project):
+    for turns in ("Yes, but only if it is free", "Yes, please", "yes, go ahead", "Cancel it, the blue one"):
+        with pytest.raises(InputError, match="at the comma"):
+            with_cases(project, f"{{id: a, input: b, turns: [{turns}]}}")
+    for turns in (
+        "It is A1., Yes.",
+        "A1, yes",
+        "My order is A1, yes please",
+        "'Yes', but why",
+        "hi, cancel it",
+    ):
+        assert len(with_cases(project, f"{{id: a, input: b, turns: [{turns}]}}").cases[0].turns) == 2
+
+
+def test_tags_are_read_as_they_are_meant(project):
+    suite = with_cases(
+        project,
+        "{id: a, input: b, tags: [Critical, Smoke_Test]}",
+        "{id: b, input: b, tags: [critical, smoke-test], critical: false}",
+        "{id: c, input: b, tags: [smoke]}",
+    )
+    assert [case.critical for case in suite.cases] == [True, False, False]
+    assert [case.id for case in select(suite, Selection(tags=("smoke-test",)))] == ["a", "b"]
+    assert [case.id for case in select(suite, Selection(exclude_tags=("CRITICAL",)))] == ["c"]
+
+
+@pytest.mark.parametrize("name", ["safety.yml", "safety.YAML"])
+def test_a_pattern_does_not_miss_a_file_by_its_suffix(project, name):
+    project.write("cases/a.yaml", "- {id: a, input: b}")
+    project.write("cases/settings.yml", "debug: true")
+    project.write(f"cases/{name}", "- {id: b, input: b}")
+    with pytest.raises(InputError, match=f"leaves out {name}"):
+        with_cases(project, "cases/*.yaml")
+    assert len(with_cases(project, "cases/*.yaml", f"cases/{name}").cases) == 2
+
+
+def test_check_warns_of_cases_in_a_subfolder(project):
+    project.write("cases/a.yaml", "- {id: a, input: b}")
+    project.write("cases/safety/b.yaml", "- {id: b, input: c}")
+    with_cases(project, "cases/*.yaml")
+    [left] = [
+        each for each in check_suite(project.folder / "suite.yaml").problems if "leaves out" in each.message
+    ]
+    assert left.severity == "warning" and left.file.endswith("safety/b.yaml")

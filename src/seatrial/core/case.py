@@ -46,7 +46,7 @@ class Case(Spec, frozen=True, gc=False):
     difficulty: Difficulty | None = None
     """Used like a tag, for selecting cases and for slicing a comparison."""
     critical: bool = False
-    """Whether the case must pass for the run to ship."""
+    """Whether the case must pass for the run to ship. Unset, whether it has the tag `critical`."""
     group: Name | None = None
     """Cases of one group are not independent evidence, such as rewordings of one task."""
     turns: tuple[Turn, ...] = ()

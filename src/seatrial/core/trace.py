@@ -7,6 +7,7 @@ from typing import Literal
 import msgspec
 
 from seatrial.core.base import Json, Record, as_text
+from seatrial.core.matching.names import names_tool
 from seatrial.core.matching.text import searchable
 from seatrial.core.workspace import Verification, WorkspaceRecord
 from seatrial.core.world import WorldRecord
@@ -206,6 +207,20 @@ class ToolCall(Record, frozen=True, tag="tool"):
 Step = ModelCall | ToolCall
 
 
+class _ToolCalls(list[ToolCall]):
+    """A list in which a tool's name finds its calls, so that `"refund" not in trace.tool_calls` can be false."""
+
+    __slots__ = ()
+
+    def __contains__(self, wanted: object) -> bool:
+        return self.count(wanted) > 0
+
+    def count(self, wanted: object) -> int:
+        if isinstance(wanted, str):
+            return sum(names_tool(wanted, call.name) for call in self)
+        return sum(call == wanted for call in self)
+
+
 class SpokenTurn(Record, frozen=True):
     """One message of the user's, and the agent's reply to it."""
 
@@ -351,7 +366,7 @@ class Trace(Record, frozen=True):
 
     @property
     def tool_calls(self) -> list[ToolCall]:
-        return [step for step in self.steps if isinstance(step, ToolCall)]
+        return _ToolCalls([step for step in self.steps if isinstance(step, ToolCall)])
 
     @property
     def model_calls(self) -> list[ModelCall]:

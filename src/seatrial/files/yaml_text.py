@@ -3,6 +3,8 @@
 import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
+from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -21,6 +23,7 @@ from yaml import (
 
 from seatrial.core.errors import InputError
 from seatrial.files.scalars import Untyped, shown
+from seatrial.files.split_sentences import PROSE_KEYS, is_one_sentence, lost_to_a_comment
 from seatrial.files.text import MAX_DEPTH, TOO_DEEP, Place, input_error
 
 MAX_ALIAS_CHARACTERS = 100_000_000
@@ -29,7 +32,8 @@ _WORDS = ("", "~", "null", "true", "false", "yes", "no", "on", "off", "y", "n")
 _UNTYPED_WORDS = {each: Untyped(each) for word in _WORDS for each in (word, word.title(), word.upper())}
 _NUMBER_STARTS = frozenset("0123456789+-.$")
 _CUT_SHORT = re.compile(r" #\d+|(?<=\d),\d{3}(?!\d)")
-_MAY_BE_CUT_SHORT = re.compile(rb" #[\d\x80-\xff]|,[\d\x80-\xff]{3}")  # Digits of other scripts too.
+_MAY_BE_CUT_SHORT = re.compile(rb" #[\w\x80-\xff]|,[\d\x80-\xff]{3}")  # Digits of other scripts too.
+_COLON = re.compile(r"\s*:")
 _TEXT_TAGS = ("!", "tag:yaml.org,2002:str")
 _TAGS = {
     *_TEXT_TAGS,
@@ -91,7 +95,8 @@ class _Builder:
     def __init__(self, content: bytes, path: Path) -> None:
         self._next: Any = yaml.CBaseLoader(content).get_event
         self._path = path
-        self._misleading_text = content.decode() if _MAY_BE_CUT_SHORT.search(content) else ""
+        self._content = content
+        self._may_be_cut_short = bool(_MAY_BE_CUT_SHORT.search(content))
         self._shared: dict[str, str] = {}
         """One copy of each key and each listed text, such as a tag, since they recur in case after case."""
         self._anchors: dict[str, tuple[Any, int]] = {}
@@ -99,6 +104,10 @@ class _Builder:
         self._aliased = 0
         self._last_end: Any = None
         self._key = ""
+
+    @cached_property
+    def _text(self) -> str:
+        return self._content.decode()
 
     def document(self) -> Any:
         data = None
@@ -135,7 +144,7 @@ class _Builder:
         if kind is ScalarEvent:
             value = event.value
             if not event.style:
-                if self._misleading_text:
+                if self._may_be_cut_short:
                     self._require_whole(event)
                 if self._key in _FORBIDDEN_TEXT:
                     self._require_one_item(event)
@@ -144,6 +153,8 @@ class _Builder:
             self._refuse(event, TOO_DEEP)
         elif kind is MappingStartEvent:
             value = self._mapping(depth + 1)
+        elif event.flow_style and self._key in PROSE_KEYS:
+            value = self._sentences(depth + 1)
         else:
             value = self._list(depth + 1)
         if event.tag:
@@ -156,8 +167,11 @@ class _Builder:
     def _require_whole(self, event: Any) -> None:
         """Reject unquoted text that YAML would cut short, at " #" or at a comma inside brackets."""
         end = event.end_mark.index
-        if event.value and (cut := _CUT_SHORT.match(self._misleading_text, end)):
-            whole = shown(event.value + cut[0])
+        cut = found[0] if (found := _CUT_SHORT.match(self._text, end)) else None
+        if not cut and self._key in PROSE_KEYS:
+            cut = lost_to_a_comment(event.value, self._text, end)
+        if event.value and cut:
+            whole = shown(event.value + cut)
             self._refuse(event, f"YAML would cut {whole} short. Put it in quotes, or add a space to part it.")
 
     def _require_one_item(self, event: Any) -> None:
@@ -176,6 +190,31 @@ class _Builder:
         self._last_end = event
         return items
 
+    def _sentences(self, depth: int) -> list[Any]:
+        """Read a list in brackets, and reject a sentence that its commas would split."""
+        key, items, events = self._key, [], []
+        while type(event := self._next()) is not SequenceEndEvent:
+            item = self._value(event, depth)
+            items.append(self._shared.setdefault(item, item) if type(item) is str else item)
+            events.append(event)
+        self._last_end = event
+        for one, other in pairwise(events):
+            if (
+                all(type(each) is ScalarEvent and not each.style for each in (one, other))
+                and one.end_mark.line == other.start_mark.line
+                and is_one_sentence(key, one.value, other.value, len(items))
+            ):
+                whole = shown(f"{one.value}, {other.value}")
+                fix = "Put it in quotes. If it is two items, put each in quotes."
+                self._refuse(one, f"YAML would split {whole} at the comma. {fix}")
+        return items
+
+    def _require_colon(self, key: Any, before: Any) -> None:
+        """Reject the rest of a sentence that a comma in braces would make a key with no value."""
+        if isinstance(before, str) and not _COLON.match(self._text, key.end_mark.index):
+            whole = shown(f"{before}, {key.value}")
+            self._refuse(key, f"YAML would split {whole} at the comma. Put it in quotes.")
+
     def _mapping(self, depth: int) -> dict[str, Any]:
         mapping: dict[str, Any] = {}
         merge = None
@@ -188,7 +227,10 @@ class _Builder:
             if key == "<<" and not event.style:
                 merge = event
             self._key = key
-            mapping[key] = self._value(self._next(), depth)
+            value = self._value(self._next(), depth)
+            if value == "" and mapping and not event.style:
+                self._require_colon(event, next(reversed(mapping.values())))
+            mapping[key] = value
         self._key = ""
         self._last_end = event
         return self._merged(merge, mapping) if merge else mapping

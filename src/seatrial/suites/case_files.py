@@ -23,6 +23,8 @@ COLUMNS = (*Case.__struct_fields__, *CHECKS)
 NAME_LISTS = ("tags", *(name for name, check in CHECKS.items() if check.items == "names"))
 LIST_COLUMNS = (*NAME_LISTS, *PHRASE_CHECKS)
 _known_name = name_finder(COLUMNS)
+_SAME_FORMAT = {".yml": ".yaml", ".ndjson": ".jsonl"}
+_CASE_SUFFIXES = (*DOCUMENT_SUFFIXES, *GRID_SUFFIXES, ".jsonl")
 _FOR_PEOPLE = ("note", "notes", "comment", "comments", "remark", "remarks", "author", "owner")
 """Columns that no one would take for a check."""
 
@@ -83,6 +85,8 @@ class Reading:
         self.boundary = boundary
         """The top of a submitted project, outside which nothing is read. None for the user's own."""
         self.files: list[Path] = []
+        self.patterns: list[str] = []
+        """The names and patterns of files under `cases`."""
 
     def note(self, path: Path) -> Path:
         """Record that a file is about to be read, and return the path to read."""
@@ -99,6 +103,7 @@ def entries_of(item: Any, origin: Origin, reading: Reading) -> Iterator[Entry]:
         yield origin, item
         return
     source = validator(CaseFile)(item)
+    reading.patterns.append(source.file)
     paths = reading.matching(source.file)
     if not paths:
         hint = nearest_file(reading.folder / source.file)
@@ -116,6 +121,39 @@ def entries_of(item: Any, origin: Origin, reading: Reading) -> Iterator[Entry]:
                 "out of the suite."
             )
             raise input_error(path, 1, message)
+
+
+def files_left_out(reading: Reading, *, nearby: bool = False) -> Iterator[tuple[Path, str]]:
+    """Yield each unlisted file of cases that a pattern misses only by how its suffix is spelt, with the pattern.
+
+    With `nearby`, also those of other formats and in subfolders, which may be left out on purpose.
+    """
+
+    def matches(pattern: str) -> list[Path]:
+        return matching_files(pattern, reading.folder, reading.boundary)
+
+    def format_of(path: Path) -> str:
+        return _SAME_FORMAT.get(path.suffix.lower(), path.suffix.lower())
+
+    patterns = [Path(each) for each in reading.patterns if "*" in Path(each).stem and Path(each).suffix]
+    listed = {path.resolve() for each in reading.patterns for path in matches(each)} if patterns else set()
+    for pattern in patterns:
+        deeper = "**" if nearby and pattern.parent.name not in ("", "**") else ""
+        for path in matches(str(pattern.parent / deeper / f"{pattern.stem}.*")):
+            is_near = format_of(path) in (_CASE_SUFFIXES if nearby else (format_of(pattern),))
+            if is_near and path.resolve() not in listed and _seems_to_hold_cases(path):
+                listed.add(path.resolve())
+                yield path, str(pattern)
+
+
+def _seems_to_hold_cases(path: Path) -> bool:
+    if not (path.is_file() and os.access(path, os.R_OK)):
+        return False
+    with path.open("rb") as file:
+        start = file.read(20_000)
+    is_a_suite = re.search(rb"(?m)^(?:name|agent):", start)
+    has_keys = re.search(rb"(?i)\bid\b", start) and re.search(rb"(?i)\b(?:input|simulated_user)\b", start)
+    return path.suffix.lower() == ".xlsx" or bool(has_keys and not is_a_suite)
 
 
 def names_a_file(item: Any) -> bool:

@@ -16,7 +16,15 @@ from seatrial.files.tables import GRID_SUFFIXES, LINE_SUFFIXES
 from seatrial.files.text import MAX_PROBLEMS, Place, capped, input_error
 from seatrial.files.validate import FieldError, field_errors, locate, validator
 from seatrial.suites.attachments import AttachmentReader
-from seatrial.suites.case_files import DatasetEntry, Entry, Origin, Reading, entries_of, names_a_dataset
+from seatrial.suites.case_files import (
+    DatasetEntry,
+    Entry,
+    Origin,
+    Reading,
+    entries_of,
+    files_left_out,
+    names_a_dataset,
+)
 from seatrial.suites.coercion import Coercion
 from seatrial.suites.defaults import Defaults
 from seatrial.suites.references import References
@@ -82,6 +90,12 @@ class Loader:
             raise input_error(self._document.path, 1, message)
         suite = self._settings(data)
         cases = tuple(self._cases(data.get("cases"), suite))
+        for path, pattern in files_left_out(self.reading):
+            message = (
+                f"{shown(pattern)} leaves out {path.name}, which holds cases. Rename it to end in "
+                f"{Path(pattern).suffix}, list it too, or move it to another folder."
+            )
+            self._report(top, [FieldError(("cases",), message)])
         if suite and not (self._errors or self._unreadable):
             suite = replace(suite, cases=cases)
             self._report(top, suite_errors(suite) if cases or self.needs_cases else [])
@@ -139,6 +153,8 @@ class Loader:
             try:
                 case, errors = self._validated(data), []
                 if suite and defaults:
+                    if case.tags and _is_tagged_critical(case, data):
+                        case = replace(case, critical=True)
                     errors = self._references.add(case)
                     case = defaults.applied_to(case)
                     errors += case_errors(case, suite)
@@ -214,6 +230,13 @@ class Loader:
             indirect=self._references.indirect,
             added_queries=self._references.set_added_queries_apart(),
         )
+
+
+def _is_tagged_critical(case: Case, written: Any) -> bool:
+    """The tag stands for `critical: true`, unless the case has that key."""
+    return "critical" in map(str.casefold, case.tags) and not (
+        isinstance(written, dict) and "critical" in written
+    )
 
 
 def _held_out_errors(origin: Origin, errors: list[FieldError]) -> list[FieldError]:

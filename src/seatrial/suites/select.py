@@ -1,5 +1,6 @@
 """Select cases by tag, difficulty or id."""
 
+import re
 from collections.abc import Collection
 from fnmatch import fnmatchcase
 
@@ -32,15 +33,19 @@ def select(suite: Suite, selection: Selection) -> tuple[Case, ...]:
     all_ids = {case.id for case in suite.cases}
     matches = {each: _matching(each, all_ids) for each in selection.ids}
     difficulties = {case.difficulty for case in suite.cases if case.difficulty}
+    spellings = {each: _spellings(each, all_tags) for each in (*selection.tags, *selection.exclude_tags)}
     problems = [
-        *_unknown("tag", (*selection.tags, *selection.exclude_tags), all_tags),
+        *_unknown("tag", [each for each, found in spellings.items() if not found], all_tags),
         *_unknown("difficulty", selection.difficulties, difficulties),
         *_unknown("id", [each for each, found in matches.items() if not found], all_ids),
     ]
     if problems:
         raise InputError(*problems)
     ids = {id for found in matches.values() for id in found}
-    tags, excluded = set(selection.tags), set(selection.exclude_tags)
+    tags, excluded = (
+        {tag for each in given for tag in spellings[each]}
+        for given in (selection.tags, selection.exclude_tags)
+    )
     chosen = tuple(
         case
         for case in suite.cases
@@ -52,6 +57,12 @@ def select(suite: Suite, selection: Selection) -> tuple[Case, ...]:
     if not chosen:
         raise InputError(f"No case of {suite.name!r} meets all of the selection at once. Loosen it.")
     return chosen
+
+
+def _spellings(wanted: str, tags: set[str]) -> list[str]:
+    """Return the tags that differ from `wanted` at most in letter case and in what parts their words."""
+    words = re.split(r"[-_ ]", wanted.casefold())
+    return [tag for tag in tags if re.split(r"[-_ ]", tag.casefold()) == words]
 
 
 def _matching(pattern: str, ids: set[str]) -> list[str]:

@@ -23,6 +23,7 @@ from seatrial.runner.trial.recordings import check_recording
 from seatrial.scoring.scoring import Scoring
 from seatrial.stats.sequential import supported_drop
 from seatrial.store.location import store_exists
+from seatrial.suites.case_files import files_left_out
 from seatrial.suites.databases import check_tool_functions
 from seatrial.suites.load import ONLY_DRAFTS
 from seatrial.world.database.expectations import without_database
@@ -76,6 +77,10 @@ def check_suite(path: Path, *, judged: bool = False) -> SuiteCheck:
         notes.append("PostgreSQL was not contacted. A run checks the tables and rows that the cases name.")
     if len(warnings) == _MAX_WARNINGS:
         notes.append(f"Only the first {_MAX_WARNINGS} warnings are shown.")
+    warnings += [
+        Problem(f"{pattern!r} leaves out these cases. To run them, list this file under `cases`.", str(file))
+        for file, pattern in files_left_out(editable.reading, nearby=True)
+    ]
     warnings += _goldens_due(editable)
     passes = TrivialPasses() if errors else block_on(try_trivial_agents(shown, judged=judged))
     notes += _trivial_notes(passes, judged)

@@ -313,6 +313,12 @@ def _name_mistakes(name: str, tools: Collection[str]) -> Iterator[str]:
         )
     elif len(words) > 1 and not any(names_tool(tool, name) for tool in tools):
         if re.fullmatch(r"[A-Z][a-z]+(?: (?!and |or )[A-Za-z][a-z]+)+", name):
+            if words[-1].lower() in ("agent", "assistant", "bot") and "to" not in name.lower().split():
+                yield (
+                    f"{name!r} names an agent, and not a tool. To forbid handing off to it, name the tool that "
+                    f"does so, such as 'transfer_to_{'_'.join(words[:-1]).lower()}*'."
+                )
+                return
             yield (
                 f"{name!r} is not how a tool is named. Write it as the agent does, "
                 f"such as {'_'.join(words).lower()!r}, with commas between tools."
