@@ -117,7 +117,11 @@ def test_a_quoted_comma_is_text(project, row):
 
 def test_a_case_does_not_drop_what_it_leaves_unsaid_of_the_suites_checks(project):
     project.write("shop/a.py", "")
-    shared = {"calls": [], "no_personal_data": {"kinds": ["card"]}, "files": {"a.py": {"excludes": ["eval"]}}}
+    shared = {
+        "extra_calls": False,
+        "no_personal_data": {"kinds": ["card"]},
+        "files": {"a.py": {"excludes": ["eval"]}},
+    }
     own = {
         "calls": ["look"],
         "no_personal_data": {"kinds": ["email"]},

@@ -41,10 +41,6 @@ class Defaults:
             changes["expect"] = (
                 self._expect if case.expect == NO_CHECKS else _merged(self._checks, case.expect)
             )
-            # The suite's `calls: []` allows no call, so a case that lists some allows only those.
-            merged = changes["expect"]
-            if self._expect.calls == () and merged.calls and merged.extra_calls is None:
-                changes["expect"] = replace(merged, extra_calls=False)
         if self._user and case.simulated_user:
             changes["simulated_user"] = _merged(self._user, case.simulated_user)
         if any(tool.extends for tool in case.tools.values()):
