@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from seatrial.core.errors import PlatformError
 from seatrial.scoring.embedding import _pieces
-from seatrial.scoring.entailment import _MODEL, _REVISION, load_entailment
+from seatrial.scoring.entailment import load_entailment
 from tests.entailment import write_scripted_model
 from tests.gateway.provider import Raw, ScriptedProvider, error
 
@@ -94,14 +94,11 @@ def test_a_contradiction_fails_however_similar_the_answer_is(desk, monkeypatch, 
         }
 
 
-def test_a_damaged_download_of_the_entailment_model_is_not_kept(monkeypatch, tmp_path):
-    write_scripted_model(tmp_path / "hub" / _MODEL / "resolve" / _REVISION, contradicts=False)
-    monkeypatch.delenv("SEATRIAL_ENTAILMENT_MODEL")
-    monkeypatch.setenv("HF_ENDPOINT", (tmp_path / "hub").as_uri())
-    monkeypatch.setenv("FASTEMBED_CACHE_PATH", str(tmp_path / "models"))
-    with pytest.raises(PlatformError, match=r"(?s)is damaged.*SEATRIAL_ENTAILMENT_MODEL"):
+def test_a_damaged_entailment_model_says_how_to_get_another(monkeypatch, tmp_path):
+    monkeypatch.setenv("SEATRIAL_ENTAILMENT_MODEL", write_scripted_model(tmp_path, contradicts=False))
+    (tmp_path / "model.safetensors").write_bytes(b"cut")
+    with pytest.raises(PlatformError, match=r"(?s)could not be loaded.*SEATRIAL_ENTAILMENT_MODEL"):
         load_entailment()
-    assert not any(each.is_file() for each in (tmp_path / "models").rglob("*"))
 
 
 @pytest.mark.parametrize(

@@ -1,21 +1,18 @@
 """Run a small entailment model, which tells whether one English sentence contradicts another.
 
-It is DeBERTa-v3, computed with numpy so that it needs no extra and serves every embedding provider.
+It is DeBERTa-v3. Its layers are computed with numpy, as PyTorch is large and ONNX Runtime lacks the newest Python.
 """
 
-import hashlib
 import math
 import os
-import shutil
-import tempfile
 import unicodedata
 from functools import cache, lru_cache
-from http.client import HTTPException
 from pathlib import Path
-from urllib.request import urlopen
+from typing import Any
 
 import msgspec
 import numpy as np
+from safetensors import safe_open
 from scipy.special import erf, softmax
 
 from seatrial.core.errors import PlatformError
@@ -23,11 +20,9 @@ from seatrial.scoring.embedding import Vector, models_folder
 
 _MODEL = "cross-encoder/nli-deberta-v3-xsmall"
 _REVISION = "a150876415327c80daeff35ca6f68f5ed8cf5c24"
-_SHA256 = {
-    "model.safetensors": "4e4fc4977f8d29d2a164255c8f69b9d6c158deeb309bb5e70445b94666ccd9e9",
-    "tokenizer.json": "5124ef2ead1a10a717703bc436de7f353da76d6340e4587719b42b1693707964",
-}
+_WEIGHTS, _TOKENIZER = "model.safetensors", "tokenizer.json"
 _FOLDER_VARIABLE = "SEATRIAL_ENTAILMENT_MODEL"
+_WORDS = "deberta.embeddings.word_embeddings.weight"
 _START, _SEPARATOR, _UNKNOWN = 1, 2, 3
 _UNKNOWN_SCORE = -35.0
 _LONGEST_TOKEN = 32
@@ -39,9 +34,14 @@ _BUCKETS, _POSITIONS = 256, 512
 
 class Entailment:
     def __init__(self, folder: Path) -> None:
-        vocabulary = msgspec.json.decode((folder / "tokenizer.json").read_bytes())["model"]["vocab"]
+        vocabulary = msgspec.json.decode((folder / _TOKENIZER).read_bytes())["model"]["vocab"]
         self._tokens = {text: (at, score) for at, (text, score) in enumerate(vocabulary) if at > _UNKNOWN}
-        self._weights = _read_weights(folder / "model.safetensors")
+        file: Any = safe_open(folder / _WEIGHTS, "numpy")
+        self._words = file.get_slice(_WORDS)  # Two thirds of the file, so only the rows in use are read.
+        names = {*file.keys()} - {_WORDS}
+        self._weights: dict[str, Vector] = {
+            name.removeprefix("deberta."): file.get_tensor(name) for name in names
+        }
         distances = self._normalised("encoder.LayerNorm", self._weights["encoder.rel_embeddings.weight"])
         count = sum(name.endswith("query_proj.weight") for name in self._weights)
         self._layers = {
@@ -53,7 +53,7 @@ class Entailment:
     def _contradicts(self, premise: str, claim: str) -> float:
         """Return the probability that `premise` contradicts `claim`."""
         tokens = [_START, *self._tokenise(premise), _SEPARATOR, *self._tokenise(claim), _SEPARATOR]
-        state = self._weights["embeddings.word_embeddings.weight"][tokens]
+        state = np.concatenate([self._words[each : each + 1] for each in tokens])
         state = self._normalised("embeddings.LayerNorm", state)
         buckets = _distance_buckets(len(tokens))
         for layer in self._layers:
@@ -63,7 +63,10 @@ class Entailment:
         return float(softmax(self._linear("classifier", _gelu(self._linear("pooler.dense", state[0]))))[0])
 
     def _tokenise(self, text: str) -> list[int]:
-        """Split each word into its likeliest tokens, as SentencePiece's unigram model does."""
+        """Split each word into its likeliest tokens, as SentencePiece's unigram model does.
+
+        The `tokenizers` library is not used: its versions 0 and 1 differ, and an agent may need either.
+        """
         tokens = []
         for word in unicodedata.normalize("NFKC", text).split():
             word = f"▁{word[:_MOST_TOKENS]}"
@@ -121,50 +124,25 @@ def _distance_buckets(length: int) -> np.ndarray:
     return np.asarray(buckets + _BUCKETS, int)
 
 
-def _read_weights(path: Path) -> dict[str, Vector]:
-    """Map a safetensors file into memory, so that only the rows in use are read."""
-    content = np.asarray(np.memmap(path, np.uint8, "r"))
-    start = 8 + int.from_bytes(content[:8].tobytes(), "little")
-    return {
-        name.removeprefix("deberta."): content[start:][slice(*each["data_offsets"])]
-        .view("<f4")
-        .reshape(each["shape"])
-        for name, each in msgspec.json.decode(content[8:start].tobytes()).items()
-        if each.get("dtype") == "F32"
-    }
-
-
 def load_entailment() -> Entailment:
     """Load the model, downloading it the first time. Raises `PlatformError`."""
-    given = os.environ.get(_FOLDER_VARIABLE)
-    folder = Path(given) if given else models_folder() / _MODEL.replace("/", "--") / _REVISION
     try:
-        for name in _SHA256:
-            if not (given or (folder / name).exists()):
-                _download(folder / name)
-        return _loaded(folder)
-    except (OSError, HTTPException, ValueError, KeyError) as error:
+        return _loaded(Path(os.environ.get(_FOLDER_VARIABLE) or _downloaded()))
+    except Exception as error:  # The hub's client and the file's reader share no narrower type.
         raise PlatformError(
             f"`similar_to` needs the entailment model {_MODEL}, which could not be loaded: {error}\n"
             f"It is downloaded once from huggingface.co. Or set {_FOLDER_VARIABLE} to a folder that holds its "
-            f"{' and '.join(_SHA256)}."
+            f"{_WEIGHTS} and {_TOKENIZER}."
         ) from error
 
 
 _loaded = cache(Entailment)
 
 
-def _download(path: Path) -> None:
-    hub = (os.environ.get("HF_ENDPOINT") or "https://huggingface.co").rstrip("/")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-        part = Path(scratch, path.name)
-        with (
-            urlopen(f"{hub}/{_MODEL}/resolve/{_REVISION}/{path.name}", timeout=300) as reply,
-            part.open("w+b") as file,
-        ):
-            shutil.copyfileobj(reply, file)
-            file.seek(0)
-            if hashlib.file_digest(file, "sha256").hexdigest() != _SHA256[path.name]:
-                raise ValueError(f"the download of {path.name} is damaged")
-        part.replace(path)
+def _downloaded() -> Path:
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    from huggingface_hub import hf_hub_download  # It reads its variables on import.
+
+    for name in (_WEIGHTS, _TOKENIZER):
+        path = hf_hub_download(_MODEL, name, revision=_REVISION, cache_dir=models_folder())
+    return Path(path).parent
