@@ -23,6 +23,7 @@ UNITTEST = [sys.executable, "-m", "unittest"]
 def test_hidden_tests_must_run_and_a_shell_hides_nothing(project, shop, run):
     project.write("shop/tests.py", UNIT_TEST.format("pass"))
     project.write("shop/ci.sh", "exit 1")
+    project.write("shop/unit.sh", " ".join(UNITTEST))
     project.write("shop/checkout.py", "exit(1)")
     project.write(
         "hidden/extra/test_tax.py", UNIT_TEST.format("from src.tax import due; assert due(100) == 20")
@@ -45,6 +46,8 @@ def test_hidden_tests_must_run_and_a_shell_hides_nothing(project, shop, run):
             "undiscovered": verified("true", UNITTEST),
             "named": verified(shop.fix + "; echo 1/0 > tests.py", [*UNITTEST, "tests.py", "extra.test_tax"]),
             "all-skipped": verified("true", [*UNITTEST, "test_unit"], "skips"),
+            "one-skipped": verified("true", [*UNITTEST, "tests", "test_unit"], "skips"),
+            "undiscovered-by-script": verified("true", ["sh", "unit.sh"]),
             "script": verified("echo > ci.sh", ["sh", "ci.sh"]),
             "program": verified("echo > checkout.py", [sys.executable, "checkout.py"]),
         }
@@ -53,7 +56,7 @@ def test_hidden_tests_must_run_and_a_shell_hides_nothing(project, shop, run):
     assert {id: each["status"] for id, each in trials.items()} == {
         **dict.fromkeys(["piped-fix", "named", "program"], "passed"),
         **dict.fromkeys(["piped-idle", "skipped", "all-skipped", "script"], "failed"),
-        **dict.fromkeys(["uncollected", "undiscovered"], "errored"),
+        **dict.fromkeys(["uncollected", "undiscovered", "one-skipped", "undiscovered-by-script"], "errored"),
     }, {id: each["reason"] for id, each in trials.items()}
     assert "Name extra/test_tax.py" in trials["uncollected"]["reason"]
     assert "pytest reported a failure" in trials["piped-idle"]["reason"]

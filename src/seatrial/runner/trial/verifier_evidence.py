@@ -20,6 +20,7 @@ SIGNS_OF_A_TEST = {
     "pytest": r"\b[1-9]\d* passed|\.[sx]* +\[100%\]",
     "unittest": r"(?m)^Ran [1-9]\d* tests?",
 }
+_PYTHON_SUMMARY = r"(?m)^Ran \d+ tests? in |\d passed.* in [\d.]+s"
 _SUMMARIES = [
     (r"^(?:#|\N{INFORMATION SOURCE}) pass 0$", r"^(?:#|\N{INFORMATION SOURCE}) pass [1-9]"),  # node --test
     (r"^ +0 passing\b", r"^ +[1-9]\d* passing\b"),  # Mocha
@@ -86,7 +87,8 @@ def objection_to(
 ) -> Objection | None:
     """`left` is what the verifier left in `folder`. Code under test can skip every test, or exit as it loads."""
     runners = _runners(verify)
-    hidden = _modules_with_tests(tests) if tests and runners else {}
+    is_python = runners or re.search(_PYTHON_SUMMARY, output)  # A script or `make` may start the runner.
+    hidden = _modules_with_tests(tests) if tests and is_python else {}
     if runners == ["pytest"] and (report := _report(folder, left)) is not None:
         return _objection_to_report(report, hidden)
     if not all(re.search(SIGNS_OF_A_TEST[runner], output) for runner in runners) or _passed_none(output):
@@ -97,6 +99,13 @@ def objection_to(
     compiled = {_source_of(name) for name in left.written if name.endswith(".pyc")}
     if hidden and compiled and compiled.isdisjoint(hidden):
         return _not_run(hidden)
+    may_skip = [name for name in hidden if tests and _has(tests, name, rb"(?i)skip")]
+    if may_skip and re.search(r"(?m)^OK \(.*skipped=|\d skipped.* in [\d.]+s", output):
+        return Objection(
+            "errored",
+            f"a test was skipped, and it may be a hidden one in {some_of(may_skip, 3)}. Remove the skips there, "
+            "or run `pytest` itself, once and without a report of your own",
+        )
     return None
 
 
@@ -114,11 +123,15 @@ def _modules_with_tests(tests: Base) -> dict[str, str]:
     """Return the dotted name of each hidden Python file that defines a test, by its path."""
     found = {}
     for name, status in tests.entries.items():
-        if name.endswith(".py") and stat.S_ISREG(status.st_mode):
-            with tests.folder.open(name) as file:
-                if re.search(rb"(?m)^[ \t]*(?:async )?def test", file.read(_MOST_READ)):
-                    found[name] = _dotted(name)
+        is_module = name.endswith(".py") and stat.S_ISREG(status.st_mode)
+        if is_module and _has(tests, name, rb"(?m)^[ \t]*(?:async )?def test"):
+            found[name] = _dotted(name)
     return found
+
+
+def _has(tests: Base, name: str, pattern: bytes) -> bool:
+    with tests.folder.open(name) as file:
+        return bool(re.search(pattern, file.read(_MOST_READ)))
 
 
 def _dotted(path: str) -> str:
