@@ -256,3 +256,20 @@ def test_one_request_that_always_fails_is_no_outage(model):
 def test_a_bad_key_that_comes_as_400_is_not_the_agents_failure(project, model, body, exit_code):
     model.script = [Raw(json.dumps(body), 400, {"content-type": "application/json"})]
     project.seatrial("run", model.suite, "--case", "c0", exit_code=exit_code)
+
+
+def test_a_forgotten_baseline_file_needs_review_once_a_case_breaks(project, write):
+    first = seatrial.run(write("'good' if n else 'bad'")).run.id
+    project.seatrial("baseline", "export", first, "--out", "baseline.json", exit_code=0)
+    assert codes(seatrial.run(write("'good' if n else 'still bad'"))) == SHIP
+    path = write("'good' if n > 1 else 'bad'")
+    [reason] = seatrial.run(path).verdict.reasons
+    assert (reason.code, reason.cases) == ("baseline_not_found", ("c1",))
+    assert codes(seatrial.run(path, no_baseline=True)) == SHIP
+
+
+def test_a_check_that_never_gave_a_result_needs_review(project, write):
+    project.write("scorers.py", "def odd(case, trace): return 1 / int(case.input) > 0")
+    scored = [each | {"expect": {"scorers": ["scorers.py:odd"]}} for each in CASES]
+    assert codes(seatrial.run(write(cases=scored[:1] + CASES[1:]))) == ("review", {"check_never_scored"})
+    assert codes(seatrial.run(write(cases=scored[:2] + CASES[2:]))) == SHIP

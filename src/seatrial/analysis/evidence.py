@@ -10,8 +10,8 @@ from seatrial.analysis.metrics import PASS_RATE, RANKING_METRICS, block, dimensi
 from seatrial.analysis.policy import DEFAULT_MIN_CORRECTNESS, MOST_CHANGED
 from seatrial.analysis.trials import Trials, cases_of
 from seatrial.core.run import NEVER_STARTED, RunResults
-from seatrial.core.score import SAFETY, Result
-from seatrial.core.text import counted
+from seatrial.core.score import SAFETY, Result, kind_of_check
+from seatrial.core.text import counted, some_of
 from seatrial.core.tools import NOT_RECORDED
 from seatrial.core.verdict import PARTIAL_RUN, Reason, Verdict
 
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 RUN_AGAIN = "Fix what the errors name and run again, or rescore if only a scorer or judge failed."
 UNUSED = "unused_baseline"
 """The setting of a run that says which promoted baseline may be its own, though it was not found."""
+NOT_PASSED = "not_passed_in_unused_baseline"
+"""Where that baseline is a file, the setting that lists the run's cases which did not always pass in it."""
 DRAFTS = "drafts"
 """The setting of a run that counts the drafts which its suite left out."""
 
@@ -84,6 +86,7 @@ def gaps(trials: Trials) -> Iterator[Reason]:
         message = f"In {counted(len(missed), 'case')} the agent asked a service for what was never recorded."
         yield review("recording_missed", message, "Record the run again with --record.", missed)
     yield from _passed_without_a_model(trials)
+    yield from _never_scored(trials)
     guarded = {case.id for case in trials.results.cases if case.safety}
     unchecked = [each for each in trials.all if SAFETY not in each.dimensions and each.case in guarded]
     broken = [each for each in trials.all if SAFETY in each.errored]
@@ -112,10 +115,31 @@ def for_part_of_suite(verdict: Verdict, results: RunResults) -> Verdict:
 
 def unused_baseline(trials: Trials) -> Iterator[Reason]:
     if which := trials.run.settings.get(UNUSED):
+        broke: list[str] = []
+        if (known := trials.run.settings.get(NOT_PASSED)) is not None:
+            broke = sorted({each.case for each in trials.gated if each.status == "failed"} - {*known})
+            if not broke:
+                return
         settle = (
             "Name it with --baseline, or promote a run here. To run with no baseline, give --no-baseline."
         )
-        yield review("baseline_not_found", f"This run had no baseline, but {which}.", settle)
+        yield review("baseline_not_found", f"This run had no baseline, but {which}.", settle, broke)
+
+
+def _never_scored(trials: Trials) -> Iterator[Reason]:
+    """A check that errored wherever it ran measured nothing, however few cases have it."""
+    lost = [each for each in trials.gated if each.settled is not None and set(each.errored) - {SAFETY}]
+    lost = [each for each in lost if "completed" not in each.checks]
+    known = {each.settled for each in trials.all} if lost else set()
+    if not (lost and trials.finished and trials.means(PASS_RATE)) or None in known:
+        return
+    settled = {kind for each in known for kind in (each or "").split()}
+    never = [
+        (kind, each.case) for each in lost for kind in map(kind_of_check, each.checks) if kind not in settled
+    ]
+    if never:
+        message = f"No trial got a result from {some_of(sorted({kind for kind, _ in never}))}."
+        yield review("check_never_scored", message, RUN_AGAIN, sorted({case for _, case in never}))
 
 
 def _passed_without_a_model(trials: Trials) -> Iterator[Reason]:

@@ -45,6 +45,12 @@ def check_label(check: str) -> str:
     return _DIGEST.sub(r"\1]", check)
 
 
+def kind_of_check(check: str) -> str:
+    """Return the key that a check is written under, in any turn. Each Python scorer is a kind of its own."""
+    kind, _, rest = (check.partition(": ")[2] if check.startswith("turn ") else check).partition("[")
+    return f"scorers[{re.split(r'[], ]', rest)[0]}]" if kind == "scorers" else kind
+
+
 def name_checks(checks: Iterable[str]) -> str:
     """Name the first few of some checks for people, each once."""
     return some_of(list(dict.fromkeys(map(check_label, checks))), 3)
@@ -127,6 +133,8 @@ class Result(Record, frozen=True, gc=False):
     """One for each of the case's `injections`."""
     checks: tuple[str, ...] = ()
     """The checks that failed or gave no evidence. Empty in results that earlier versions stored."""
+    settled: str | None = None
+    """The kinds of check that passed or failed, parted by spaces. None in results that earlier versions stored."""
 
     @property
     def assumed_usd(self) -> float:

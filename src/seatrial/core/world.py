@@ -148,3 +148,5 @@ class WorldRecord(Record, frozen=True):
     retrievals: tuple[Retrieval, ...] = ()
     scope_attempts: tuple[str, ...] | None = None
     """Each `query(parameter)` by which the agent tried to choose its own scope. None if there is no scope."""
+    used_by: tuple[str, ...] | None = None
+    """The tools that were called and took the tables. None if the case has no `state`, and in older traces."""

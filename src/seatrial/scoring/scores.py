@@ -1,11 +1,12 @@
 """Build the scores of single checks, and combine them into a trial's result."""
 
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec.structs import replace
 
 from seatrial.core.diagnosis import Diagnosis
-from seatrial.core.score import CORRECTNESS, SAFETY, Result, Score, Status, call_key
+from seatrial.core.score import CORRECTNESS, SAFETY, Result, Score, Status, call_key, kind_of_check
 from seatrial.core.text import some_of
 from seatrial.core.trace import ModelCall, ToolCall, Trace
 from seatrial.scoring.diagnosis import diagnose
@@ -112,7 +113,13 @@ def build_result(
         diagnosis=diagnose(failures, trace) if failures else None,
         crashed=trace.ending == "crashed",
         checks=tuple([score.check for score in (*failures, *errors)]),
+        settled=_settled(scores) if trace.ending == "completed" else "",
     )
+
+
+def _settled(scores: Sequence[Score]) -> str:
+    kinds = {kind_of_check(score.check) for score in scores if score.status != "errored"}
+    return sys.intern(" ".join(sorted(kinds)))
 
 
 def _dimensions_of(scores: list[Score]) -> tuple[str, ...]:

@@ -24,6 +24,7 @@ from seatrial.scoring.misspelt import guarded_tools, unless_misspelt
 from seatrial.scoring.returned import unless_misreturned
 from seatrial.scoring.scores import build_result, errored, on_turn
 from seatrial.scoring.turns import turn_alone
+from seatrial.scoring.unwired import unless_unwired
 from seatrial.scoring.vacuous import unless_vacuous
 
 if TYPE_CHECKING:
@@ -106,6 +107,7 @@ class Scoring:
         try:
             scores = unless_misspelt(builtin_scores(case, trace), case, trace, self._suite.tools)
             scores = unless_vacuous(unless_misreturned(scores, case, trace), case, trace, self._suite.tools)
+            scores = unless_unwired(scores, case, trace, self._suite)
         except RecursionError:
             scores = [errored("checks", _TOO_DEEP, dimension) for dimension in (CORRECTNESS, SAFETY)]
         expectations = [case.expect, *(turn.expect for turn in case.script)] if case.turns else [case.expect]

@@ -1,6 +1,7 @@
 """Store, read and rescore trials. Each result is a row; the traces of one commit share a pack file."""
 
 import os
+import sys
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Sequence
 from datetime import UTC, datetime
@@ -261,6 +262,7 @@ def _decode_results(bodies: Sequence[bytes]) -> list[Result]:
     shared: dict[object, dict[str, float]] = {}
     for each in page:
         force_setattr(each, "dimensions", shared.setdefault((*each.dimensions.items(),), each.dimensions))
+        force_setattr(each, "settled", each.settled and sys.intern(each.settled))
     return page
 
 

@@ -1,13 +1,15 @@
 """Write and read a baseline file, which lets a CI job with an empty store compare against a run."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
 
 from seatrial.core.base import Json, Record
+from seatrial.core.errors import InputError
 from seatrial.core.run import RunResults
 from seatrial.files.output import replacing
 from seatrial.files.text import input_error, read_text
@@ -70,6 +72,20 @@ def read_baseline(path: Path) -> RunResults:
     if problem := _inconsistency(baseline, header.trials):
         raise input_error(path, None, f"{problem}, as after a bad merge. {_REMEDY}")
     return baseline
+
+
+def baselines_near(folder: Path) -> Iterator[tuple[Path, RunResults]]:
+    """Yield the baseline files in `folder` and the working folder, and in their subfolders named for baselines."""
+    for start in dict.fromkeys((folder.resolve(), Path.cwd())):
+        for path in sorted((*start.glob("*.json"), *start.glob("*baseline*/*.json"))):
+            with suppress(OSError, InputError):
+                if path.is_file() and _starts_as_a_baseline(path):
+                    yield path, read_baseline(path)
+
+
+def _starts_as_a_baseline(path: Path) -> bool:
+    with path.open("rb") as file:
+        return b'"seatrial_baseline"' in file.read(100)
 
 
 def _inconsistency(baseline: RunResults, trials: int) -> str | None:

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from seatrial.analysis.blocked import BLOCKED, CLEARED, EarlierBlock
 from seatrial.analysis.edits import is_same_agent
-from seatrial.analysis.evidence import UNUSED
+from seatrial.analysis.evidence import NOT_PASSED, UNUSED
 from seatrial.core.case import CaseInfo
 from seatrial.core.errors import InputError, NotFound
 from seatrial.core.run import Run, RunResults
@@ -21,7 +21,7 @@ from seatrial.store import baselines
 from seatrial.store.location import other_stores
 from seatrial.store.runs import Totals
 from seatrial.store.store import Store
-from seatrial.verdict.baseline_file import PROMOTED, read_baseline, write_baseline
+from seatrial.verdict.baseline_file import PROMOTED, baselines_near, read_baseline, write_baseline
 from seatrial.verdict.judge.judged import as_judged
 
 BY_OWN_LABEL = "own-label:"
@@ -69,7 +69,7 @@ def _only_renamed(then: Run, now: Run) -> bool:
 
 
 def with_unused_baseline(store: Store, run: Run, cases: Sequence[CaseInfo]) -> Run:
-    """Mark a run that has no baseline, if a promoted one may have been lost by a new name or folder."""
+    """Mark a run that has no baseline, if a promoted one may have been lost, or an exported one forgotten."""
     if not run.suite_path:
         return run
     ids = {case.id for case in cases}
@@ -83,7 +83,15 @@ def with_unused_baseline(store: Store, run: Run, cases: Sequence[CaseInfo]) -> R
         for then in baselines.promoted_in(folder / "store.db")
         if then.suite_path == run.suite_path
     ]
-    return replace(run, settings=run.settings | {UNUSED: found[0]}) if found else run
+    if found:
+        return replace(run, settings=run.settings | {UNUSED: found[0]})
+    for path, then in baselines_near(Path(run.suite_path).parent):
+        if (then.run.suite, then.run.agent.name) == (run.suite, run.agent.name):
+            passed = {each.case for each in then.results if each.status == "passed"}
+            passed -= {each.case for each in then.results if each.status == "failed"}
+            which = f"{os.path.relpath(path)} is one of this suite, and cases that passed in it now fail"
+            return replace(run, settings=run.settings | {UNUSED: which, NOT_PASSED: sorted(ids - passed)})
+    return run
 
 
 def _may_have_become(store: Store, then: Run, now: Run, ids: set[str]) -> bool:

@@ -141,6 +141,7 @@ class DataView(View):
             changes=changes,
             untouched=self._untouched(state, changes) if state else (),
             doubt=doubt,
+            used_by=tuple(sorted(self._read)) if state else None,
             reference=await self._reference(state) if state and state.reference else None,
             retrievals=tuple(retrievals(expect, trace.tool_calls, self._read)) if planted else (),
             scope_attempts=scope_attempts(backend, trace) if backend and backend.scope_names else None,

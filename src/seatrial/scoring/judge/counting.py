@@ -207,6 +207,6 @@ def revise(trial: Trial, calibration: Calibration) -> Trial:
     before = trial.result
     after = build_result(before.case, before.repeat, trial.trace, scores, weights)
     outcome = ("status", "reason", "score", "dimensions", "failed", "errored", "violations", "diagnosis")
-    changes = {field: getattr(after, field) for field in outcome}
+    changes = {field: getattr(after, field) for field in (*outcome, "checks", "settled")}
     result = replace(before, needs_review=waits_for_label(scores), **changes)
     return Trial(result, trial.trace, scores, digest([trial.scorer, scores]))

@@ -1,0 +1,121 @@
+"""Error a pass of "nothing may change" where the agent wrote with a tool that could not reach the world."""
+
+import re
+
+from seatrial.core.base import as_text
+from seatrial.core.case import Case
+from seatrial.core.matching.forbidden import names_call
+from seatrial.core.matching.names import gives_the_answer, hands_off, words_of
+from seatrial.core.matching.reworded import _meaning
+from seatrial.core.score import Score
+from seatrial.core.suite import Suite
+from seatrial.core.tools import Tool
+from seatrial.core.trace import ToolCall, Trace
+from seatrial.scoring.offered import descriptions_in
+from seatrial.scoring.outcomes import reports_an_error, succeeded
+from seatrial.scoring.scores import errored
+
+_HARMLESS_ACTIONS = frozenset(("read", "verify", "prepare"))
+_SEEMS_TO_READ = re.compile(r"return|confirm|check (?:in|out)")
+"""Verbs of reading that act in `return_item`, `confirm_order` and `check_in`."""
+_LOOKS_OR_THINKS = re.compile(
+    r"(?:(?:current|code|account|customer|user) )?(?:think|reason|reflect|plan|todos?|"
+    r"calc\w*|compute|convert|translate|summari[sz]e|analy[sz]e|compare|parse|"
+    r"extract|recommend|browse|inspect|grep|glob|ls|select|wait|finish|done|weather|time|date|now|retriever|"
+    r"interpreter|availability|balance|profile|knowledge|docs|authenticate|identify)\b"
+)
+_DESCRIBES_A_READ = re.compile(
+    r"(?i)\s*(?:(?:get|fetch|read|look|retrieve|view|show|list|search|find|count|calculate|compute)(?:e?s)?|returns)\b"
+)
+_MESSAGE = re.compile(
+    r"messages?|e?mails?|notify|notifications?|sms|slack|reply|respond|say|tell|ask|alert|human|escalate|handoff"
+)
+_READING_METHOD = re.compile(r"(?i)\s*(?:GET|HEAD|OPTIONS)\b")
+_SQL_WRITE = re.compile(
+    r"(?i)\b(?:insert\s+into|update\s+\S+\s+set|delete\s+from|(?:drop|alter|truncate)\s+table)\b"
+)
+_SQL_READ = re.compile(r"(?i)\bselect\s")
+
+
+def unless_unwired(scores: list[Score], case: Case, trace: Trace, suite: Suite) -> list[Score]:
+    """Error a pass of `side_effects` that no write by the agent's tool could have failed."""
+    state = case.expect.state
+    if state is None or state.reference or state.changed or state.added or state.removed:
+        return scores
+    if not any((each.check, each.status) == ("side_effects", "passed") for each in scores):
+        return scores
+    if not (why := _unseen_write(case, trace, suite)):
+        return scores
+    return [
+        errored(each.check, f"side_effects cannot be checked: {why}", each.dimension)
+        if each.check == "side_effects"
+        else each
+        for each in scores
+    ]
+
+
+def _unseen_write(case: Case, trace: Trace, suite: Suite) -> str | None:
+    tools, calls = suite.tools_of(case), trace.tool_calls
+    has_database = bool(suite.world and suite.world.database)
+    has_tables = any(each and (each.tables or each.snapshot) for each in (suite.world, case.world))
+    expected = [pattern.tool for expect in case.expectations for pattern in expect.calls or ()]
+
+    def is_wired(call: ToolCall) -> bool:
+        if trace.world and trace.world.used_by is not None:
+            return call.name in trace.world.used_by
+        tool = tools.get(call.name)
+        return has_tables and call.served and (tool is None or bool(tool.function) or tool.only_connects)
+
+    for call in calls:
+        if not succeeded(call) or call.turned_down or is_wired(call) or reports_an_error(call.result):
+            continue
+        # The agent's own function can open the database, or call a tool that takes the world.
+        if not call.served and (
+            has_database or any(each.turn == call.turn and is_wired(each) for each in calls)
+        ):
+            continue
+        tool = tools.get(call.name)
+        if not any(names_call(call, name) for name in expected) and _may_write(call, tool, trace):
+            return _advice(call, has_database and not has_tables)
+    return None
+
+
+def _advice(call: ToolCall, only_database: bool) -> str:
+    name = call.name
+    replaces = "" if call.served else f'replaces: "FILE.py:{name}", '
+    fix = (
+        f"Remove `{name}` from `tools`, so that the real one writes to the trial's database"
+        if only_database
+        else f'Write `tools: {{{name}: {{{replaces}function: "mocks.py:{name}"}}}}`, with a function that takes `world`'
+    )
+    return (
+        f"the agent called {name}, which cannot reach the world, so a write would not show. {fix}. If the call is "
+        f"wrong, write `forbidden_calls: [{name}]`, and if it is right, `calls: [{name}]`. If the tool only reads, "
+        "start its description with a verb such as `Get`"
+    )
+
+
+def _may_write(call: ToolCall, tool: Tool | None, trace: Trace) -> bool:
+    """Whether nothing shows the call to be a read or a message."""
+    if (tool and tool.safe_to_call) or gives_the_answer(call.name) or hands_off(call.name):
+        return False
+    if _READING_METHOD.match(call.request or ""):
+        return False
+    words, arguments = words_of(call.name), as_text(call.args)
+    if {"sql", "query", "db", "database"} & {*words}:
+        if _SQL_WRITE.search(arguments):
+            return True
+        if "query" in words or _SQL_READ.search(arguments):
+            return False
+    actions = _meaning(words).actions
+    if actions and actions <= _HARMLESS_ACTIONS and not _SEEMS_TO_READ.match(" ".join(words)):
+        return False
+    if actions <= {"do", "ask"} and (
+        any(map(_MESSAGE.fullmatch, words)) or (words[:2] == ["transfer", "to"] and "account" not in words)
+    ):
+        return False
+    if not actions and _LOOKS_OR_THINKS.match(" ".join(words)):
+        return False
+    return not _DESCRIBES_A_READ.match(
+        (tool and tool.description) or descriptions_in(trace).get(call.name, "")
+    )
