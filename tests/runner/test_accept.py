@@ -170,6 +170,7 @@ def test_every_reason_for_review_is_known_to_hold_for_retries_or_not():
     source = "".join(file.read_text() for folder in folders for file in folder.rglob("*.py"))
     assert set(re.findall(r'\breview\(\s*"(\w+)"', source)) - HOLD_FOR_RETRIES == {
         "baseline_unfinished",
+        "check_never_scored",
         "critical_errored",
         "errors_could_decide",
         "model_never_answered",

@@ -5,6 +5,7 @@ from openpyxl import Workbook
 
 from seatrial.authoring.check.check import check_suite
 from seatrial.core.errors import InputError
+from seatrial.files.yaml_writing import inline
 from seatrial.suites.load import load_suite
 from seatrial.suites.private import private_files
 from seatrial.suites.select import Selection, select
@@ -147,6 +148,8 @@ def test_a_comma_does_not_split_a_turn(project):
     for turns in ("Yes, but only if it is free", "Yes, please", "yes, go ahead", "Cancel it, the blue one"):
         with pytest.raises(InputError, match="at the comma"):
             with_cases(project, f"{{id: a, input: b, turns: [{turns}]}}")
+        written = inline(turns.split(", "))
+        assert len(with_cases(project, f"{{id: a, input: b, turns: {written}}}").cases[0].turns) == 2
     for turns in (
         "It is A1., Yes.",
         "A1, yes",

@@ -1,10 +1,12 @@
 """Write data as YAML that `parse_yaml` reads back unchanged."""
 
 import re
+from itertools import pairwise
 
 import msgspec
 
 from seatrial.core.base import Json
+from seatrial.files.split_sentences import is_one_sentence
 
 _PLAIN = re.compile(r"[^\W\d][\w .'/()!?,;-]*(?<! )")
 _PLAIN_IN_BRACKETS = re.compile(r"[^\W\d][\w .'/()-]*(?<! )")
@@ -48,8 +50,16 @@ def inline(value: Json, *, in_brackets: bool = False) -> str:
         pairs = ([inline(each, in_brackets=True) for each in pair] for pair in value.items())
         return f"{{{', '.join(map(': '.join, pairs))}}}"
     if isinstance(value, list | tuple):
-        return f"[{', '.join(inline(each, in_brackets=True) for each in value)}]"
+        items = [inline(each, in_brackets=True) for each in value]
+        for at, (one, other) in enumerate(pairwise(items), 1):
+            if isinstance(value[at], str) and is_one_sentence("turns", one, other, len(items)):
+                items[at] = _quoted(value[at])
+        return f"[{', '.join(items)}]"
     plain = _PLAIN_IN_BRACKETS if in_brackets else _PLAIN
     if isinstance(value, str) and plain.fullmatch(value) and value.lower() not in _NOT_TEXT:
         return value
+    return _quoted(value)
+
+
+def _quoted(value: Json) -> str:
     return _UNPRINTABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", msgspec.json.encode(value).decode())
