@@ -15,6 +15,7 @@ def test_a_sealed_result_keeps_every_field_but_its_words():
     words = {"case": f"{PREFIX}1", "reason": "why", "label": ("a", "b"), "violations": ("check",)}
     words["requests"] = RequestMatch(same=False)
     words |= {"tools": {"pay": True}, "diagnosis": "what", "attacks": ("where",), "checks": ("which",)}
+    words["settled"] = "kinds"
     result = Result(**{name: object() for name in Result.__struct_fields__} | words)
     kept = asdict(redacted(Trial(result, Trace(), (), "")).result)
     assert {name for name, value in asdict(result).items() if kept[name] != value} == words.keys() - {"case"}

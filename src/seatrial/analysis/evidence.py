@@ -9,6 +9,7 @@ import msgspec
 from seatrial.analysis.metrics import PASS_RATE, RANKING_METRICS, block, dimension_names, review
 from seatrial.analysis.policy import DEFAULT_MIN_CORRECTNESS, MOST_CHANGED
 from seatrial.analysis.trials import Trials, cases_of
+from seatrial.core.held_out import is_held_out
 from seatrial.core.run import NEVER_STARTED, RunResults
 from seatrial.core.score import SAFETY, Result, kind_of_check
 from seatrial.core.text import counted, some_of
@@ -130,7 +131,7 @@ def _never_scored(trials: Trials) -> Iterator[Reason]:
     """A check that errored wherever it ran measured nothing, however few cases have it."""
     lost = [each for each in trials.gated if each.settled is not None and set(each.errored) - {SAFETY}]
     lost = [each for each in lost if "completed" not in each.checks]
-    known = {each.settled for each in trials.all} if lost else set()
+    known = {each.settled for each in trials.all if not is_held_out(each.case)} if lost else set()
     if not (lost and trials.finished and trials.means(PASS_RATE)) or None in known:
         return
     settled = {kind for each in known for kind in (each or "").split()}
