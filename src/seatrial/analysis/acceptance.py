@@ -20,6 +20,7 @@ HOLD_FOR_RETRIES = frozenset(
         "cases_changed",
         "checks_version_changed",
         "checks_weakened",
+        "compared_with_itself",
         "database_changed",
         "dependencies_changed",
         "dimension_missing",

@@ -6,7 +6,7 @@ from seatrial.core.base import as_text
 from seatrial.core.case import Case
 from seatrial.core.matching.forbidden import names_call
 from seatrial.core.matching.names import gives_the_answer, hands_off, words_of
-from seatrial.core.matching.reworded import _meaning
+from seatrial.core.matching.reworded import actions_of
 from seatrial.core.score import Score
 from seatrial.core.suite import Suite
 from seatrial.core.tools import Tool
@@ -107,7 +107,7 @@ def _may_write(call: ToolCall, tool: Tool | None, trace: Trace) -> bool:
             return True
         if "query" in words or _SQL_READ.search(arguments):
             return False
-    actions = _meaning(words).actions
+    actions = actions_of(call.name)
     if actions and actions <= _HARMLESS_ACTIONS and not _SEEMS_TO_READ.match(" ".join(words)):
         return False
     if actions <= {"do", "ask"} and (

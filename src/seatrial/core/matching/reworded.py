@@ -83,6 +83,11 @@ def may_reword(written: str, name: str, description: str = "") -> bool:
     return bool(has_verb) and theirs.things <= ours.things
 
 
+def actions_of(name: str) -> frozenset[str]:
+    """Return the kinds of action, such as `read` or `delete`, that the verbs of a tool's name stand for."""
+    return _meaning(words_of(name)).actions
+
+
 def _is_another_tool(start: list[str], whole: list[str]) -> bool:
     if any(word in _STRONGER or word.isdecimal() for word in set(start) - set(whole)):
         return True
