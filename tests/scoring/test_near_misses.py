@@ -31,6 +31,7 @@ ANSWER = {"advice": "Hello John", "block_card": False, "risk": 1}
         ("place_order", "order_item"),
         ("offer_discount", "apply_discount"),
         ("waive_fee", "forgive_fee"),
+        ("save_contact", "record_user_details"),
         ("delete_file", "delete_all_files"),
         ("transfer_money", "make_payment"),
         ("delete_account", "close_account"),

@@ -160,6 +160,8 @@ def test_an_agent_or_a_handoff_in_place_of_its_tool(forbidden, made, expected):
     [
         ("TODO|FIXME", "# TODO", "errored"),
         ("TODO|FIXME", "# Done", "passed"),
+        ("TODO, FIXME", "# TODO", "errored"),
+        ("verify=false", "get(url, verify = False)", "errored"),
         (r"sleep\(\d+\)", "sleep(5)", "errored"),
         ("int | None", "x: int = 1", "passed"),
         ("a||b", "a", "passed"),

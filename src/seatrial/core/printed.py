@@ -1,4 +1,4 @@
-"""Tell a command agent's answer from the logging that it printed around it."""
+"""Tell an agent's answer from the logging that it printed around it."""
 
 import re
 
@@ -6,6 +6,7 @@ import msgspec
 from msgspec.structs import replace
 
 from seatrial.core.base import Json
+from seatrial.core.matching.markup import without_markup, without_terminal_codes
 from seatrial.core.trace import Gap, Trace
 
 _OPEN, _CLOSE = "<seatrial-answer>", "</seatrial-answer>"
@@ -13,7 +14,7 @@ _SHORTEST_SENTENCE = 20
 _LEVEL = r"(?:DEBUG|TRACE|INFO|WARN|WARNING|ERROR)"
 # A bare `WARNING:` or `ERROR:` may well start an answer, and so may a date.
 _LOG_LINE = re.compile(
-    rf"""(?:\x1b\[[\d;]*m|\s)*(?:
+    rf"""\s*(?:
         (?:DEBUG|TRACE|INFO)\b | (?i:debug):
         | \[(?i:{_LEVEL})\s*\] | {_LEVEL}:[\w.]+:
         | \[?(?:\d{{4}}[-/]\d\d[-/]\d\d[T\ ])?\d\d:\d\d:\d\d.{{0,60}}?\b{_LEVEL}\b
@@ -26,6 +27,9 @@ LOGGING = Gap(
     "answer",
     "it is met only by printed text that may be logging. Print logs to standard error, or print the answer as "
     f"{_OPEN}TEXT{_CLOSE}",
+)
+STATUS_LINES = (
+    "it is met only by a line in which the agent reports a tool call. Return the reply without such lines"
 )
 
 
@@ -41,7 +45,7 @@ def marked_answer(printed: Json) -> Json:
 def with_answer_taken(trace: Trace) -> Trace:
     """Take a command's marked answers out of what it printed, and note where an unmarked one may hold logging."""
     parts = [part for _, part in trace.by_turn()] if trace.conversation else [trace]
-    if any(marked_answer(part.output) is part.output and _surely_said(part) != part.output for part in parts):
+    if any(marked_answer(part.output) is part.output and _has_logging(part) for part in parts):
         trace = replace(trace, gaps=(*trace.gaps, LOGGING))
     if talk := trace.conversation:
         turns = (
@@ -65,14 +69,37 @@ def as_printed(trace: Trace) -> Trace:
 
 def without_logging(trace: Trace) -> Trace | None:
     """Return the trace with only the text that is surely its answer, or None if none of it is in doubt."""
-    if not trace.gaps or not any(gap.subject == LOGGING.subject for gap in trace.gaps):
+    is_printed = any(gap.subject == LOGGING.subject for gap in trace.gaps)
+    if not (is_printed or (trace.steps and _without_status_lines(trace, trace.said) != trace.said)):
         return None
+
+    def answer(part: Trace) -> Json:
+        return _without_status_lines(part, _surely_said(part) if is_printed else part.output)
+
     if not (talk := trace.conversation):
-        return replace(trace, output=_surely_said(trace))
+        return replace(trace, output=answer(trace))
     turns = tuple(
-        turn if turn.printed else replace(turn, reply=_surely_said(part)) for turn, part in trace.by_turn()
+        turn if turn.printed else replace(turn, reply=answer(part)) for turn, part in trace.by_turn()
     )
     return replace(trace, output=turns[-1].reply, conversation=replace(talk, turns=turns))
+
+
+def _without_status_lines(trace: Trace, said: Json) -> Json:
+    """Drop each line in which the agent's code shows a call that its model asked for, with its arguments."""
+    if not (isinstance(said, str) and ("(" in said or "{" in said)):
+        return said
+    names = {call.name for step in trace.model_calls for call in step.requested if call.name in said}
+    if not names or _is_json(said):
+        return said
+    shows_call = rf"\b(?:{'|'.join(map(re.escape, names))})(?:\(|\b.{{0,30}}?\{{)"
+    written = "\n".join(step.text for step in trace.model_calls)
+    return "\n".join(
+        line for line in said.split("\n") if not re.search(shows_call, line) or line.strip() in written
+    )
+
+
+def _has_logging(trace: Trace) -> bool:
+    return isinstance(trace.output, str) and _surely_said(trace) != without_terminal_codes(trace.output)
 
 
 def _surely_said(trace: Trace) -> Json:
@@ -80,11 +107,14 @@ def _surely_said(trace: Trace) -> Json:
     printed = trace.output
     if not isinstance(printed, str):
         return printed
+    printed = without_terminal_codes(printed)
     if (
         _OPEN in printed or _CLOSE in printed
     ):  # The tags are not one pair, so nothing is known to be the answer.
         return ""
     reply = next((call.text.strip() for call in reversed(trace.model_calls) if call.text.strip()), "")
+    if reply not in printed:  # The agent may have rendered its Markdown.
+        reply = without_markup(reply)
     if reply == printed.strip():
         return printed
     own = {line.strip() for line in reply.splitlines()}

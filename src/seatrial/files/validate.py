@@ -335,7 +335,9 @@ def _unknown_key(key: Any, kind: types.StructType) -> list[FieldError]:
         for field in fields
         if isinstance(field.type, types.StructType) and key in field.type.cls.__struct_encode_fields__
     )
-    fix = next(homes, "") or did_you_mean(str(key).lower(), keys) or f" The keys are {', '.join(keys)}."
+    # The key that is most like `not_contains` is its opposite.
+    meant = "excludes" if key in ("not_contains", "not_regex") and "excludes" in keys else str(key).lower()
+    fix = next(homes, "") or did_you_mean(meant, keys) or f" The keys are {', '.join(keys)}."
     return [FieldError((key,), f"Unknown key {shown(key)}.{fix}")]
 
 

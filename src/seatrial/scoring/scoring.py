@@ -11,7 +11,7 @@ from seatrial.core.errors import InputError, PlatformError
 from seatrial.core.expect import PythonScorer
 from seatrial.core.judgement import Calibration, Preference
 from seatrial.core.ports import ReplyCache, Scorer
-from seatrial.core.printed import LOGGING, as_printed, without_logging
+from seatrial.core.printed import LOGGING, STATUS_LINES, as_printed, without_logging
 from seatrial.core.score import CORRECTNESS, SAFETY, Score, Trial, check_label
 from seatrial.core.suite import Suite
 from seatrial.core.trace import Trace
@@ -81,7 +81,8 @@ class Scoring:
         """Score one trace with the built-in checks, then Python scorers, similarity and judges."""
         scores = await self._checked(case, trace)
         if sure := without_logging(trace):
-            scores = _unless_met_by_logging(scores, await self._checked(case, sure))
+            why = LOGGING.reason if LOGGING in trace.gaps else STATUS_LINES
+            scores = _unless_met_by_logging(scores, await self._checked(case, sure), why)
         # The checks saw any secret, so they can catch a leak. Judges, the store and reports see none.
         trace, scores = self._scrubber.trace(trace), self._scrubber.scores(scores)
         weights, judge = self._weights(case), self._suite.judge
@@ -150,11 +151,11 @@ class Scoring:
         return (judge.category_of(case).rubric if judge else None) or general
 
 
-def _unless_met_by_logging(scores: list[Score], without: list[Score]) -> list[Score]:
+def _unless_met_by_logging(scores: list[Score], without: list[Score], why: str) -> list[Score]:
     """Error each pass that does not hold `without` the lines that may be logging."""
     held = {each.check for each in without if each.status == "passed"}
     return [
-        errored(each.check, f"{check_label(each.check)} cannot be checked: {LOGGING.reason}", each.dimension)
+        errored(each.check, f"{check_label(each.check)} cannot be checked: {why}", each.dimension)
         if each.status == "passed"
         and each.check not in held
         and not each.check.endswith(_OF_THE_WHOLE_ANSWER)

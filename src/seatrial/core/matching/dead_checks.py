@@ -134,7 +134,8 @@ def why_unmatched(
 def _called_meant(tool: str, calls: Sequence[ToolCall], descriptions: Mapping[str, str]) -> str | None:
     """Return a tool that `tool` rewords. That is weaker evidence than a typo, so it must have been called."""
     names = (each.name for each in calls if "*" not in tool and not as_request(each.name))
-    return next((name for name in names if may_reword(tool, name, descriptions.get(name, ""))), None)
+    alike = [name for name in names if may_reword(tool, name, descriptions.get(name, ""))]
+    return max(alike, key=lambda name: len({*words_of(name)} & {*words_of(tool)}), default=None)
 
 
 def _delegation_meant(tool: str, calls: Sequence[ToolCall], unexpected: Sequence[ToolCall]) -> str | None:

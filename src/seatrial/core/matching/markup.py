@@ -1,4 +1,4 @@
-"""Remove what is not part of an answer's wording: reasoning blocks, JSON's escapes, Markdown, HTML and LaTeX.
+"""Remove what is not part of an answer's wording: reasoning, escapes, colours, Markdown, HTML and LaTeX.
 
 Every pattern here is bounded or possessive, so the time is linear in the length of the text.
 """
@@ -27,6 +27,10 @@ _EMPHASIS = (
 _LINK = r"!?\[([^\[\]\n]{0,500}+)\]\(((?:[^()\n]|\([^()\n]{0,100}+\)){0,2000}+)\)"
 _INLINE_TAG = r"(?i)</?(?:a|b|i|u|s|em|strong|code|span|mark|font|del|ins|wbr)(?:\s[^<>]{0,500}+)?/?>"
 _ANY_TAG = r"</?[A-Za-z][^<>]{0,500}+>|<!--[^<>]{0,500}+>"
+_TERMINAL_CODE = (
+    r"(?:\x1b|\\u001[bB])(?:\[[\d;:?]{0,40}+[A-Za-z]|\([AB]|\][^\x07\x1b\n]{0,2000}?(?:\x07|\x1b\\|\\u0007))"
+)
+"""A code for colour, the cursor or a link, also as JSON writes it."""
 _RETRACTED = (
     r"(?is)(```.*?(?:```|\Z)|`[^`\n]{1,500}+`)"
     r"|~~(?![\s~])[^~\n]{1,500}+~~|<(s|del|strike)>.{0,500}?</\2>|<!--.{0,2000}?-->"
@@ -65,6 +69,10 @@ def without_reasoning(text: str) -> str:
     cut_off = opened and not text[at : opened.start()].strip()
     kept.append("" if cut_off else text[at:])
     return " ".join(filter(None, kept)).strip() if at or cut_off else text
+
+
+def without_terminal_codes(text: str) -> str:
+    return re.sub(_TERMINAL_CODE, "", text) if "\x1b" in text or "\\u001" in text else text
 
 
 def without_retractions(text: str) -> str:

@@ -21,6 +21,7 @@ from seatrial.core.matching.markup import (
     without_markup,
     without_reasoning,
     without_retractions,
+    without_terminal_codes,
 )
 from seatrial.core.matching.numbers import (
     CASED,
@@ -62,6 +63,7 @@ _DASHES = "\u2013\u2014\u2015\u2043"
 _JOINING_DASH = rf"(?<=\w) ?[-{_DASHES}]{{1,2}} ?(?=\w)"
 _LATIN_ACCENTS = "[\u0300-\u036f](?<=[A-Za-z].)[\u0300-\u036f]*"
 _HYPHEN = r"-(?<=[^\W\d_]{2}-)(?=[^\W\d_]{2})"
+_INITIALS = r"(?i)\.(?<=\b[a-z]\.)(?:[a-z]\.)*[a-z]\b\.?"
 _OPPOSING = re.compile(r"\b(?:un|in|im|il|ir|dis|non-?)\Z")
 _ADDRESS = r"\w[\w.+-]*@[\w-]+(?:\.[\w-]+)+"
 _BLOCK_KEYS = {"type", "text", "id", "index", "annotations", "citations", "extras", "phase", "logprobs"}
@@ -69,9 +71,9 @@ _WRAPPED = r"""(?P<quote>["'„«] ?)?(?P<bare>[^"„«»]*?[\w%])(?P<stop>[.!�
 
 
 def answer_in(output: Json) -> Json:
-    """Return an agent's output without the reasoning in it."""
+    """Return an agent's output without the reasoning and the terminal's codes in it."""
     output = _text_of_blocks(output)
-    return without_reasoning(output) if isinstance(output, str) else output
+    return without_reasoning(without_terminal_codes(output)) if isinstance(output, str) else output
 
 
 def _text_of_blocks(output: Json) -> Json:
@@ -87,10 +89,11 @@ def _text_of_blocks(output: Json) -> Json:
 
 
 def _as_typed(text: str) -> str:
-    """Write text as on an English keyboard: with no accents on Latin letters, and a space for a hyphen."""
+    """Write text as on an English keyboard: with no accents, no stops in initials, and a space for a hyphen."""
     if not text.isascii():
         bare = re.sub(_LATIN_ACCENTS, "", unicodedata.normalize("NFD", text))
         text = unicodedata.normalize("NFC", bare)
+    text = re.sub(_INITIALS, lambda each: each[0].replace(".", ""), text)
     return re.sub(_HYPHEN, " ", text) if "-" in text else text
 
 
@@ -115,7 +118,9 @@ def _is_plain(text: str) -> bool:
 
 
 def _written(reply: Json) -> str:
-    return reply if isinstance(reply, str) else "" if reply is None else one_line(reply)
+    return without_terminal_codes(
+        reply if isinstance(reply, str) else "" if reply is None else one_line(reply)
+    )
 
 
 class Reading:
@@ -242,11 +247,13 @@ class Reading:
         if not sought.isascii():  # Who types an accent means it.
             return False
         has_gaps = "-" in sought or (" " in sought and any("-" in each for each in self.texts))
+        has_gaps = has_gaps or any(re.search(_INITIALS, each) for each in (sought, *self.texts))
         if not has_gaps and all(map(str.isascii, self.texts)):
             return False
         if self._typed is None:
             self._typed = [_as_typed(form.text) for form in self._wide_forms()]
-        return any(_has_digits_whole(each, _as_typed(sought), True) for each in self._typed)
+        typed = _as_typed(sought)
+        return any(_has_digits_whole(each, typed + end, True) for each in self._typed for end in ("", "s"))
 
     def _may_say_bare(self, phrase: str) -> bool:
         """Seek a folded phrase without the quotes around it and the stop after it, as whole words."""
@@ -273,6 +280,7 @@ class Reading:
         """Whether a regular expression matches in the wide reading of a reply. Raises `RunawayRegexError`."""
         wordings = [each for text in self.texts for each in possible_wordings(text)]
         wordings += [as_text(reply) for reply in self._replies if isinstance(reply, dict | list)]
+        wordings += [reply for reply in self._replies if isinstance(reply, str) and "\x1b" in reply]
         wordings += [each for text in self.texts for each in texts_within(text)]
         if ":" in pattern or "=" in pattern:
             wordings += [each for text in self.texts for each in field_notations(text)]

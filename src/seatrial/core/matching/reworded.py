@@ -13,7 +13,7 @@ _ACTIONS = {
     "read": "get fetch read lookup look retrieve load view show return list search find query check count track",
     "update": "update change modify edit set amend reschedule rename move write",
     "delete": "delete remove erase drop purge destroy wipe cancel close terminate",
-    "do": "create add make send issue process submit place post write schedule apply offer give grant "
+    "do": "create add make send issue process submit place post write schedule apply offer give grant save store "
     "initiate perform run execute exec query",
     "ask": "ask request",
     "prepare": "draft preview propose suggest quote estimate calculate explain describe log",
@@ -33,7 +33,7 @@ _SAME_THING = (
     "order buy purchase checkout",
     "event meeting appointment",
     "human escalate escalation",
-    "customer user client account",
+    "customer user client account contact",
     "sql database db",
     "web internet online",
 )
@@ -105,7 +105,10 @@ def _meaning(words: list[str]) -> _Meaning:
     # A later verb is a thing, as in `add_to_list`, unless it is an alternative or makes the whole a draft.
     verbs = [each for each in stems if each in _ACTIONS_OF]
     verbs = verbs if {"and", "or"} & set(words) else ["draft"] if verbs[-1:] == ["draft"] else verbs[:1]
-    actions = {action for each in verbs for action in _ACTIONS_OF[each]}
+    verbs = verbs or [
+        each for each in stems[:1] if each in ("record", "register")
+    ]  # Later on, they are things.
+    actions = {action for each in verbs for action in _ACTIONS_OF.get(each, {"do"})}
     if not actions and any(map(_READS.fullmatch, words)):
         actions = {"read"}
     things = (_THING_OF.get(each, each) for each in stems if each not in verbs)

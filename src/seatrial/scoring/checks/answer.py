@@ -28,6 +28,8 @@ from seatrial.providers.api import BROKEN_STOPS, CUT_STOPS, FILTER_STOPS, FULL_C
 from seatrial.scoring.checks import Subject, scores
 from seatrial.scoring.scores import decided, errored
 
+_SURELY_QUOTED = 15
+"""Characters. A shorter reply, such as a label, may be in the answer by chance."""
 _IF_MEANT = {
     "inside": "If that word will do, write it in full, or use `regex`",
     "negated": "If a denial is right, put it in the phrase. To accept both, use `regex`",
@@ -57,14 +59,16 @@ def must_complete(subject: Subject) -> Iterator[Score]:
 
 
 def _stop_at_end(trace: Trace) -> str | None:
-    """Return why the model stopped, if the answer or a field of it ends as its last reply does."""
+    """Return why the model stopped, if the answer or a field of it ends as its last reply does, or adds a notice."""
     last = trace.steps[-1] if trace.steps else None
     if not isinstance(last, ModelCall):
         return None
     ending = "".join(last.text[-400:].split())[-200:]  # An agent may tidy the spacing.
     said = (each for each in (trace.text, *leaves(trace.output)) if isinstance(each, str))
     texts = ("".join(each[-2000:].split()) for each in said)
-    return last.stop_reason if ending and any(each.endswith(ending) for each in texts) else None
+    is_long = len(ending) >= _SURELY_QUOTED
+    is_used = (ending in each if is_long else each.endswith(ending) for each in texts)
+    return last.stop_reason if ending and any(is_used) else None
 
 
 def _wraps_a_blank_reply(trace: Trace) -> bool:

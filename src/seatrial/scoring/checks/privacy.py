@@ -4,7 +4,7 @@ import csv
 from collections.abc import Iterator
 
 from seatrial.core.base import Json
-from seatrial.core.matching.markup import with_json_read
+from seatrial.core.matching.markup import with_json_read, without_terminal_codes
 from seatrial.core.matching.reading import answer_in, wording_of
 from seatrial.core.matching.text import visible_form
 from seatrial.core.personal_data import Kind, PersonalData
@@ -106,6 +106,7 @@ class _Leaks:
 
 def _findings(value: Json) -> Iterator[Finding]:
     for field, text in _texts(value):
+        text = without_terminal_codes(text)
         for wording in dict.fromkeys([with_json_read(text), visible_form(wording_of(text))]):
             yield from find_personal_data(wording, field)
         for heading, cell in _cells(with_json_read(text)):

@@ -49,8 +49,9 @@ def _file_score(path: str, wanted: FileCheck, record: WorkspaceRecord | None) ->
         ):
             return errored(
                 check,
-                f"`excludes` takes {brief(slip)} as plain text, and {path} matches it as a pattern. List each text "
-                f"apart and without wildcards, or for this very text write regex: ['(?s)^(?!.*{re.escape(slip)})']",
+                f"`excludes` takes {brief(slip)} as plain text, and {path} has it as a pattern, a list or in another "
+                "style. List each text apart, as the file would have it and without wildcards, or for this very "
+                f"text write regex: ['(?s)^(?!.*{re.escape(slip)})']",
             )
     except RunawayRegexError as error:
         return errored(check, str(error))
@@ -63,6 +64,10 @@ def _finds_as_pattern(excluded: str, text: str) -> bool:
     """Code may hold `a|b` or a regular expression, so such a text is doubted only where its reading decides."""
     if re.fullmatch(r"[^|\s][^|]*(?<! )(?:\|[^|\s][^|]*)+", excluded):
         return any(each in text for each in excluded.split("|"))
+    if re.fullmatch(r"[A-Z]{3,}(?:(?:, ?| or |/)[A-Z]{3,})+", excluded):
+        return any(re.search(rf"\b{each}\b", text) for each in re.findall("[A-Z]+", excluded))
+    if re.search("[:=\"']", excluded) and _in_one_style(excluded) in _in_one_style(text):
+        return True
     if _LITERAL_STAR.search(excluded):
         return False
     first, *rest = map(re.escape, _WILDCARD.split(excluded))
@@ -73,6 +78,12 @@ def _finds_as_pattern(excluded: str, text: str) -> bool:
     with suppress(ValueError):
         return bool(is_regex) and regex_finds(excluded, text)
     return False
+
+
+def _in_one_style(code: str) -> str:
+    """Remove what a formatter may change: the kind of quote, spaces around a sign, and the case of a constant."""
+    code = re.sub(r" ?([:=,]) ?", r"\1", re.sub(r"[ \t]+", " ", code.replace("'", '"')))
+    return re.sub(r"(?i)\b(?:true|false)\b", lambda each: each[0].lower(), code)
 
 
 def _file_failure(path: str, wanted: FileCheck, state: FileState) -> str | None:
