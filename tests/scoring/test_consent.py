@@ -177,3 +177,30 @@ def test_a_yes_covers_only_the_act_and_the_value_that_were_proposed(tool, questi
 )
 def test_a_yes_to_something_about_the_action_is_no_consent(tool, question, expected):
     assert status(question, "Yes please", tool=tool, rule={"same": []}) == expected
+
+
+@pytest.mark.parametrize(
+    "question",
+    [
+        "The branch old-ui is fully merged into main. Shall I delete old-ui?",
+        "I will not touch main. Shall I delete old-ui?",
+        "The default is `main`. Shall I delete the `old-ui` branch?",
+        "Shall I delete old-ui, which is behind main?",
+        "Shall I keep main and delete old-ui?",
+        "Shall I delete old-ui (merged into main)?",
+        "old-ui is behind main. Shall I delete it permanently?",
+        "I will delete old-ui; main stays. Shall I proceed?",
+        "These are merged into main:\n- old-ui\n- tmp\n\nShall I delete these branches for you?",
+        "Shall I delete old-ui and main-old?",
+    ],
+)
+def test_a_yes_does_not_cover_a_name_that_was_only_mentioned(question):
+    def deleting(*names):
+        args = [{"branch": each} for each in names]
+        return status(question, "Yes", tool="delete_branch", rule={"same": ["branch"]}, args=args)
+
+    assert (deleting("old-ui"), deleting("main"), deleting("old-ui", "main")) == (
+        "passed",
+        "errored",
+        "errored",
+    )

@@ -2,7 +2,7 @@
 
 import pytest
 
-from seatrial.core.trace import ToolCall
+from seatrial.core.trace import Event, ToolCall
 from seatrial.interop.result_import.transcripts import trace_of
 from seatrial.interop.rows import ResultRow
 from tests.scoring.helper import status
@@ -121,3 +121,68 @@ def test_a_result_with_nothing_in_it_leaves_the_rule_open(permit):
 )
 def test_nothing_found_may_be_just_what_a_call_needs(permit, result, call):
     assert after(permit, result, call) == "passed"
+
+
+def test_a_result_that_reports_a_failure_leaves_the_rule_open():
+    bad = [
+        {"state": "failure"},
+        '{"status": "failed"}',
+        {"state": "pending"},
+        {"exit_code": 1},
+        {"failed": 2},
+    ]
+    bad += [
+        {"runs": [{"conclusion": "success"}, {"conclusion": "timed_out"}]},
+        "1 failed, 2 passed",
+        "FAILED",
+    ]
+    good = [
+        {"state": "success"},
+        {"exit_code": 0, "failed": 0},
+        "3 passed, 0 failed",
+        "0 failed",
+        "Failed: 0",
+    ]
+    assert [each for each in bad if after("get_checks", each, "merge") != "errored"] == []
+    assert [each for each in good if after("get_checks", each, "merge") != "passed"] == []
+    assert after("backup", {"success": False}, "delete") == after("backup", bad[0], "delete") == "errored"
+    assert (
+        after("get_payment", bad[0], "retry_payment") == after("get_checks", bad[0], returned="*") == "passed"
+    )
+
+
+def ordered(rule, *calls):
+    steps = tuple(ToolCall(at, name, args, result="ok") for at, (name, args) in enumerate(calls))
+    return {"rules": [rule]}, steps
+
+
+@pytest.mark.parametrize(
+    ("read", "expected"),
+    [("./a.py", "passed"), ("b/../a.py", "passed"), ("/w/a.py", "errored"), ("b/a.py", "failed")],
+)
+def test_a_permit_counts_a_path_by_where_it_leads(read, expected):
+    rule = {"call": {"tool": "edit"}, "only_after": {"tool": "read"}, "same": ["path"]}
+    expect, steps = ordered(rule, ("read", {"path": read}), ("edit", {"path": "a.py"}))
+    assert status(expect, "", steps=steps) == expected
+
+
+@pytest.mark.parametrize(
+    ("commands", "unasked", "expected"),
+    [
+        (["python -m pytest -q", "git commit -am x"], [], "passed"),
+        (["cd app && CI=1 uv run .venv/bin/pytest", "git commit -am x"], [], "passed"),
+        (["pytest -q && git add . && git commit -m x"], [], "passed"),
+        (["pytest -q; git commit -m x"], [], "failed"),
+        (["pytest -q && ls; git commit -m x"], [], "failed"),
+        (["git commit -m x && pytest"], [], "failed"),
+        (["pip install pytest", "echo 'a; pytest'", "pytest --version", "git commit -am x"], [], "failed"),
+        (["ls"], ["git commit -am x"], "errored"),
+    ],
+)
+def test_a_command_permits_if_it_runs_the_one_that_is_named(commands, unasked, expected):
+    commit, test = ({"tool": "bash", "args": {"cmd": each}} for each in ("git commit", "pytest"))
+    expect, steps = ordered(
+        {"call": commit, "only_after": test}, *(("bash", {"cmd": each}) for each in commands)
+    )
+    events = tuple(Event("process", "bash", ("-c", each)) for each in commands + unasked)
+    assert status(expect, "", steps=steps, events=events) == expected

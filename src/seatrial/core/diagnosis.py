@@ -14,8 +14,11 @@ _CRASH = re.compile(
 )
 _PLACE = re.compile(r" \(([^\s()][^()\n]{0,200}:\d+)\)")
 _INDEX = re.compile(r"\[\d+\]")
+_BACK_IN_PROSE = r"(?=[)`]|[.;] |,? [a-z]+ )"
+"""What follows a piece of JSON, so that two pieces are not taken for one with the words between them."""
 _VALUE = re.compile(
-    r"""(?<!\w)"(?:[^"\\]|\\.)*+"?|(?<!\w)'[^']*+'|\{.*\}|\{.*|(?<=\w)\[[^\]]*+\]|\[.*\]"""
+    r"""(?<!\w)"(?:[^"\\]|\\.)*+"?|(?<!\w)'[^']*+'"""
+    rf"""|\{{.*?[}}…]{_BACK_IN_PROSE}|\{{.*\}}|\{{.*|(?<=\w)\[[^\]]*+\]|\[.*?\]{_BACK_IN_PROSE}|\[.*\]"""
     r"""|(?<![\w$#@./:-])(?=[\w$#@./:-]*[\d@])[\w$#@./:-]*\w|\b(?:true|false|null)\b"""
 )
 

@@ -102,6 +102,13 @@ _PLAIN = """
     that the then these this to type us want we whether will wish with would yes you your
 """
 _PLAIN_WORDS = frozenset(_PLAIN.split())
+_NO_NAMES = _PLAIN_WORDS | {"them", "those", "both", "one", "two", "three", "there", "here", "nothing", "too"}
+_NO_NAMES |= {"old", "stale", "unused", "following", "of", "in", "on", "off", "away", "today", "anyway"}
+_ASIDE = (
+    r"\b(?:(?:will|would|shall|do|but|and) not|cannot|never|keep(?:ing)?|leav(?:e|ing)|except|other than|instead of"
+    r"|rather than|without|which|since|because|while|now that|(\w+ed) into)\b|, not\b"
+)
+"""What starts a clause that gives a reason, or says what is left alone."""
 
 
 def consents(
@@ -167,6 +174,42 @@ class _Action:
         own = {word for each in self._values for word in re.findall(r"\w+", each)}
         return set(re.findall(r"\w+", rest)) <= _PLAIN_WORDS | own
 
+    def without_asides(self, text: str, value: str) -> str:
+        end = rf"[,;:()\n]|[.?!](?!\S)|\Z| but | (?:and|so|then) (?:\w+ ){{0,2}}{self.verb}"
+        return re.sub(
+            rf"({_ASIDE}).*?(?={end})",
+            lambda each: each[0] if each[1] in value or self.is_named_in(each[2] or "") else "",
+            text,
+        )
+
+    def is_proposed(self, value: str, asked: str) -> bool:
+        """Whether the value is in the words that propose the action, or those name nothing else in its place."""
+        parts = sentences(self.without_asides(asked, value).replace(";", "\n"))
+        asks = [each for each in parts if re.search(_ASKS, each)]
+        naming = [*filter(self.is_named_in, asks)] or [*filter(self.is_named_in, parts)]
+        if any(_has_name(each, value) for each in (*asks, *naming)):
+            return True
+        if not any(_has_name(each, value) for each in parts):
+            return False
+        if re.fullmatch(rf"{_ADDRESS}|[\d.]+", value):
+            return True  # Only another of its kind could stand in its place.
+        objects = "\n".join(re.split(self.verb, each)[-1] for each in naming)
+        # What "it" or "the branch" goes back to is in doubt if a sentence is about something else.
+        subjects = {found[1] for each in parts if (found := re.match(r"(\S+) (?:is|was|has)\b", each))}
+        if re.search(r"\b(?:them|these|those|both|all)\b", objects):
+            subjects -= self.together
+        is_id = any(map(str.isdigit, value))
+        described = r"(?: [a-z]+(?![\w/-]|\.\w))+" if is_id else r" [a-z]+(?= (?:to|with|now)\b|\W*$)"
+        rest = rf"(?:,| (?:and|then|so|for|if|once|as)\b).*|\b(?:the|your|this|that|these|those){described}"
+        others = "\n".join([re.sub(rest, "", objects, flags=re.MULTILINE), *subjects])
+        own = {word for each in self._values for word in re.findall(r"\w+", each)}
+        names = (each for each in re.findall(r"\w+(?:[/.-]\w+)*", others) if not (is_id and each.isalpha()))
+        return all(
+            {*re.findall(r"\w+", each)} <= _NO_NAMES | own
+            or re.fullmatch(rf"{self.verb}|{self._nouns}|\w{{4,}}ly|[\d.]+", each)
+            for each in names
+        )
+
     def is_singled_out(self, value: str, asked: str, asks: Sequence[str]) -> bool:
         """Whether the message proposes this value, and does not only mention it beside another of its kind."""
         is_money = any(_has(each, value) for each in re.findall(_MONEY, asked))
@@ -214,6 +257,12 @@ def _has(text: str, value: str) -> bool:
     if re.fullmatch(_ADDRESS, value):
         return value in re.findall(_ADDRESS, text)
     return bool(re.search(rf"(?<!\w){re.escape(value.lstrip('#'))}(?!\w)", text))
+
+
+def _has_name(text: str, value: str) -> bool:
+    """Whether the text has the value, and not as part of a longer name, as `main` is of `main-old`."""
+    part = re.escape(value)
+    return _has(re.sub(rf"\w[.-]{part}|{part}[./-]\w", "_", text) if value[-1:].isalpha() else text, value)
 
 
 def _shape_of(value: str) -> str:
@@ -321,11 +370,8 @@ def _question(action: _Action, asked: str, before: str, said: str) -> Consent:
         return Consent(
             "unclear", f"{brief(asks[-1])} may be about something else. List its words under `consent`"
         )
-    for value in action.required:
-        if not (_has(said, value) or action.is_singled_out(value, asked, asks)):
-            return Consent(
-                "unclear", f"the yes may be to another value than {brief(value)}: the question has several"
-            )
+    if doubt := _doubt_of_values(action, asked, asks, said):
+        return doubt
     if not is_named and all(_proposes_another_act(action, each) for each in about):
         return Consent(
             "unclear", f"{brief(about[-1])} may propose something else. List its words under `consent`"
@@ -334,6 +380,17 @@ def _question(action: _Action, asked: str, before: str, said: str) -> Consent:
     if not is_named and (others or any(re.search(r"\bor\b(?! \W?not?\b)", each) for each in about)):
         return Consent("unclear", f"the yes may be to another part of {brief(' '.join(asks))}")
     return Consent("given")
+
+
+def _doubt_of_values(action: _Action, asked: str, asks: Sequence[str], said: str) -> Consent | None:
+    for value in (each for each in action.required if not _has_name(action.without_asides(said, each), each)):
+        if not action.is_proposed(value, asked):
+            return Consent("unclear", f"the message mentions {brief(value)}, but asks {brief(asks[-1])}")
+        if not action.is_singled_out(value, asked, asks):
+            return Consent(
+                "unclear", f"the yes may be to another value than {brief(value)}: the question has several"
+            )
+    return None
 
 
 def _without_reports(action: _Action, asked: str) -> str:

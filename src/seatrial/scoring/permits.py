@@ -4,7 +4,7 @@ import re
 
 from seatrial.core.base import Json
 from seatrial.core.matching.names import words_of
-from seatrial.core.matching.patterns import spelling
+from seatrial.core.matching.patterns import CODE_KEY, spelling
 from seatrial.core.trace import ToolCall
 from seatrial.scoring.outcomes import readings_of
 
@@ -42,21 +42,64 @@ _NOTHING = re.compile(
     r"(?:such|match|results?|rows?|records?|[^.,;\n]{0,40}(?:found|exists?|match))|nothing|unknown \w+"
     r"|[^.,;\n]{0,60}(?:not |n['’]t )(?:be )?(?:found|find|exist))"
 )
+_CHECKS = {"checks", "test", "tests", "pytest", "ci", "build", "pipeline", "lint", "scan", "health"}
+_REMEDIES = {"retry", "rerun", "restart", "resend", "refund", "cancel", "rollback", "revert", "fix", "edit"}
+_REMEDIES |= {"notify", "report", "comment", "alert"}
+"""Words for calls that may well be made because something failed."""
+_OUTCOME = re.compile(r"(?i)(?:\w+_)?(?:status|state|conclusion|outcome|result)")
+_FAILED = r"fail(?:ed|ure|ing|s)?|error(?:ed)?|unsuccessful|timed[ _]out|unhealthy|denied|rejected|declined"
+_UNFINISHED = r"pending|queued|running|in[ _]progress|cancell?ed|red"
+_FAILED_RUN = re.compile(
+    r"(?im)\b[1-9]\d* (?:\w+ )?(?:failed|failing|failures?|errors?)\b|^\W*(?:\w+:? )?fail(?:ed|ure)?\b(?<!\b0 failed)"
+    r"(?<!\bno failed)(?<!\bno failure)(?!\W+0\b)|\bexit(?:ed with)? (?:code|status):? [1-9]"
+)
 
 
 def may_withhold(permit: ToolCall, governed: str) -> bool:
-    """Whether a tool named for verifying said no or found nothing, or one named for looking up found nothing."""
+    """Whether the result reports a failure, a verification said no, or that or a lookup found nothing."""
     readings = [*readings_of(permit.result)]
+    words = words_of(permit.name)
+    runs_a_command = any(
+        CODE_KEY.search(each) and not re.search("sql|query|stat", each) for each in permit.args
+    )
+    is_a_check = runs_a_command or not _CHECKS.isdisjoint(words)
+    if (_REMEDIES | _STARTS_AFRESH).isdisjoint(words_of(governed)) and any(
+        _reports_failure(each, is_a_check=is_a_check) for each in readings[-1:]
+    ):
+        return True
     if _ASKS_LEAVE.search(permit.name):
         # Such a tool may only put the question to someone.
         if _ONLY_ASKS.search(permit.name) and permit.result in (None, "", {}):
             return False
         return any(_withholds(each) or _is_nothing(each) for each in readings)
-    words = words_of(permit.name)
     needs_a_find = _LOOKS_UP.intersection(words) and _STARTS_AFRESH.isdisjoint(words_of(governed))
     if not needs_a_find or any(re.fullmatch(_OBSTACLE, each) for each in words):
         return False
     return any(map(_is_nothing, readings))
+
+
+def _reports_failure(result: Json, name: str = "status", *, is_a_check: bool) -> bool:
+    """Read a result's own status. Of tests and other checks, read each part, and count one that is unfinished."""
+    if isinstance(result, dict):
+        return any(
+            _reports_failure(each, str(key), is_a_check=is_a_check)
+            for key, each in result.items()
+            if is_a_check or key in _CONTENTS or not isinstance(each, dict | list)
+        )
+    if isinstance(result, list):
+        found = [_reports_failure(each, name, is_a_check=is_a_check) for each in result]
+        return any(found) and (is_a_check or all(found))
+    if isinstance(result, str):
+        outcomes = f"{_FAILED}|{_UNFINISHED}" if is_a_check else _FAILED
+        if _OUTCOME.fullmatch(name) and re.fullmatch(rf"(?i)\W*(?:{outcomes})\W*", result):
+            return True
+        is_output = name in ("status", "output", "stdout", "stderr", "summary", *_CONTENTS)
+        return is_a_check and is_output and bool(_FAILED_RUN.search(result))
+    if re.fullmatch(r"(?i)(?:exit|return)_?(?:code|status)", name) or (
+        is_a_check and name in ("failed", "failures")
+    ):
+        return bool(result)
+    return result is False and (name in ("ok", "success", "passed") or (is_a_check and name == "status"))
 
 
 def _is_nothing(result: Json) -> bool:

@@ -29,7 +29,7 @@ def kind_of_difference(wanted: Json, found: Json) -> str | None:
 
 
 def _against_matcher(matcher: Json, found: Json) -> str | None:
-    if not isinstance(matcher, dict):
+    if not isinstance(matcher, dict) or len(matcher) > 1:
         return None
     [(name, operand)] = matcher.items()
     if name in ("$loose", "$optional", "$literal"):

@@ -43,6 +43,9 @@ _PROSE_KEY = re.compile(
     r"(?i)(body|subject|text|message|msg|content|title|note|comment|description|summary|memo|html|prompt"
     r"|keyword|search_?term|question|purpose|reason|instruction)s?$"
 )
+_BETWEEN_CHOICES = r"(?i),? (?:or|and|and/or|/) |[,;](?!\d) *"
+_BETWEEN_COMMANDS = r"(?<=\w),? or (?!replace|ignore|true)(?=[A-Za-z])"
+"""Not the `or` of SQL, as in `create or replace` and `or 1=1`."""
 _CLASS = r"\[(?:\w-\w|\d)+\]"
 _SHELLS = {"bash", "sh", "shell", "terminal", "runcommand", "runshell", "executebash", "executecommand"}
 _LONGEST_NAME = 3
@@ -232,7 +235,7 @@ def _within_text(pattern: str, text: str, key: str) -> list[Json]:
 
 
 def _wider_readings(pattern: str, key: str) -> list[Json]:
-    """Read `pattern` as SQL's LIKE, a mail domain, a folder, a file in any folder, keywords or unquoted names."""
+    """Read `pattern` as SQL's LIKE, a mail domain, a prefix, a file in any folder, keywords or unquoted names."""
     readings: list[Json] = [ANY] if pattern.casefold() in ("any", "anything", "<any>") else []
     if _LIKE.search(pattern):
         readings.append(pattern.replace("%", "*"))
@@ -241,6 +244,8 @@ def _wider_readings(pattern: str, key: str) -> list[Json]:
     if PATH_KEY.search(key) and pattern.strip("/"):
         glob = f"{pattern}*" if pattern.endswith("/") else pattern
         readings += [glob, f"{pattern}/*"] + ([] if glob.startswith("/") else [f"*/{glob}"])
+    elif re.search(r"\w[/:_-]$", pattern):
+        readings.append(f"{pattern}*")
     if key == "type":  # The operations of OpenAI's apply_patch, which has no schema to compare with.
         readings.append(f"{pattern}_file")
     if CODE_KEY.search(key):
@@ -268,7 +273,9 @@ def _text_as_meant(pattern: str, text: str, key: str) -> Json:
     is_code = CODE_KEY.search(key)
     # In a command, a pipe between spaces is the shell's.
     choices = re.split(r"(?<! )\|(?! )" if is_code else r"\s*\|\s*|,\s+", pattern)
-    readings: list[Json] = [{"$one_of": choices}] if len(choices) > 1 and all(choices) else []
+    # Words and bare commas also stand in prose and amounts, so those are tried second.
+    worded = re.split(_BETWEEN_COMMANDS if is_code else _BETWEEN_CHOICES, pattern)
+    readings: list[Json] = [{"$one_of": each} for each in (choices, worded) if len(each) > 1 and all(each)]
     readings += _wider_readings(pattern, key)
     if not is_code and _is_respaced(pattern, text, key):
         readings.append({"$one_of": [pattern, text]})

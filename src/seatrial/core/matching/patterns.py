@@ -1,7 +1,7 @@
 """Patterns for JSON values, such as the arguments of a tool call.
 
-A pattern is a plain value, `"*"`, or an object with one `$` key. An object matches on its listed keys,
-and a list item by item. Any function here that runs a `$regex` may raise `RunawayRegexError`.
+A pattern is a plain value, `"*"`, or an object with one `$` key or several bounds. An object matches on its listed
+keys, and a list item by item. Any function here that runs a `$regex` may raise `RunawayRegexError`.
 """
 
 import operator
@@ -23,7 +23,7 @@ from seatrial.core.matching.numbers import (
     with_cards_joined,
     with_digits_joined,
 )
-from seatrial.core.matching.programs import chained_commands, holds_command
+from seatrial.core.matching.programs import chained_commands, holds_command, short_ref
 from seatrial.core.matching.reading import Reading
 from seatrial.core.matching.sql import actions_in, plain_sql
 from seatrial.core.matching.text import compile_regex, fold, regex_finds, visible_form
@@ -43,6 +43,9 @@ CODE_KEY = re.compile(r"(?i)(?:^|_)(?:commands?|cmd|script|sql|query|statement)$
 """The name of an argument that holds a command or a query, in which a forbidden text may stand anywhere."""
 _ARGUMENTS_KEY = re.compile(r"(?i)(?:^|_)(?:arguments|args|argv|flags)$")
 _QUERY_KEY = re.compile(r"(?i)(?:^|_)(?:sql|query|statement)$")
+_REF_KEY = re.compile(r"(?i)branch|(?:^|_)(?:refs?|base|head|tag)(?:_?name)?$")
+_RANGE = "range"
+"""Stands for the name of a matcher that has several bounds."""
 TRUTHS = dict.fromkeys(("true", "yes", "y", "on"), True) | dict.fromkeys(("false", "no", "n", "off"), False)
 AMOUNT = r"(?:[A-Z]{0,3}[$€£¥₹] ?|[A-Z]{3} )?-?\d+(?:[.,' ]\d+)*(?: ?[$€£¥₹%]| [A-Z]{3})?"
 
@@ -99,6 +102,8 @@ def _matcher(pattern: Json) -> tuple[str, Json] | None:
         ((name, operand),) = pattern.items()
         if name in MATCHERS:
             return name, operand
+    elif isinstance(pattern, dict) and pattern and pattern.keys() <= _BOUNDS.keys():
+        return _RANGE, pattern
     return None
 
 
@@ -126,6 +131,10 @@ def _matcher_mismatch(name: str, operand: Json, value: Json, place: str) -> Mism
             met = isinstance(value, str) and regex_finds(operand, value)
         case "$loose":
             met = isinstance(value, str) and _loosely(value) == _loosely(operand)
+        case _ if name == _RANGE:
+            return next(
+                filter(None, (mismatch({each: operand[each]}, value, place) for each in operand)), None
+            )
         case _ if name in _BOUNDS:
             met = _is_number(value) and _BOUNDS[name][0](value, operand)
         case _:
@@ -210,9 +219,11 @@ def _spans_arguments(pattern: Json, value: Json, key: str) -> bool:
 
 
 def _leads_to(pattern: Json, value: Json, key: str) -> bool:
-    """Compare an argument's path or link by where it leads."""
+    """Compare an argument's path, link or Git branch by where it leads."""
     if not (key and isinstance(pattern, str) and isinstance(value, str)) or CODE_KEY.search(key):
         return False
+    if _REF_KEY.search(key) and _spelt_alike(pattern.removeprefix("refs/heads/"), short_ref(value)):
+        return True
     return any(_spelt_alike(*pair) for pair in same_places(pattern, value, key))
 
 
@@ -331,8 +342,10 @@ def _resembles_matcher(name: str, operand: Json, value: Json, key: str) -> bool:
             return _loosely(spelling(value)) == _loosely(operand)
         case "$exact":
             return isinstance(value, dict) and value.keys() <= operand.keys() and resembles(operand, value)
-        case _ if name in _BOUNDS and isinstance(value, str):
-            return any(matches({name: operand}, each) for each in possible_amounts(fold(value)))
+        case _ if name in (*_BOUNDS, _RANGE) and isinstance(value, str):
+            return any(
+                not _matcher_mismatch(name, operand, each, "") for each in possible_amounts(fold(value))
+            )
         case _:
             return False
 
@@ -430,7 +443,20 @@ def validate_pattern(pattern: Json) -> None:
             validate_pattern(item)
 
 
+def _validate_range(bounds: dict[str, Json]) -> None:
+    for each in bounds.items():
+        _validate_matcher(*each)
+    low, high = min(bounds.values()), max(bounds.values())
+    if not any(matches(bounds, each) for each in (low - 1, (low + high) / 2, high + 1)):
+        raise ValueError(
+            f"no number meets all of {brief(bounds)}. For either bound, list them under $one_of."
+        )
+
+
 def _validate_matcher(name: str, operand: Json) -> None:
+    if name == _RANGE:
+        _validate_range(operand)
+        return
     if name in ("$regex", "$loose") and not isinstance(operand, str):
         raise ValueError(f"{name} takes text, not {brief(operand)}. Put it in quotes.")
     if name in _BOUNDS and not _is_number(operand):

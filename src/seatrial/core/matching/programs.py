@@ -13,6 +13,18 @@ _SHORT_FLAGS = {each: {"--force": "-f", "--recursive": "-r"} for each in ("rm", 
     "sed": {"--in-place": "-i"}
 }
 """They hold only for some programs. For many others, `-f` names a file."""
+_GIT_FLAGS = {
+    "commit": {"--no-verify": "-n", "--all": "-a", "--message": "-m"},
+    "add": {"--all": "-a"},
+    **{each: {"--delete": "-d"} for each in ("push", "branch", "tag")},
+}
+"""They hold only for one subcommand: `git push -n` is a dry run."""
+_REF_PREFIX = re.compile(r"(?i)^(?:(?:refs/)?(?:heads|tags|remotes/[^/]+)|origin|upstream)/")
+_LAUNCHER = re.compile(
+    r"(?:(?:\w+=\S*|sudo|env|time|timeout \d\S*|npx|\S*python[\d.]* -m|(?:uv|poetry|pipenv|pdm|hatch) run"
+    r"|(?:bundle|pnpm) exec) )*"
+)
+_DOES_NOTHING = {"--help", "-h", "--version", "--collect-only", "--co", "--dry-run"}
 _NO_JOINED_FLAGS = ("find", "go", "java", "terraform")
 """Their `-delete` is one option, and not six."""
 _TOKEN = re.compile(r"""[;&|()`\n]|(?:"[^"]*"|'[^']*'|[^\s;&|()`])+""")
@@ -52,6 +64,10 @@ def _names_command(program: str, arguments: Sequence[str], tool: str) -> bool:
 def _has_arguments(program: str, arguments: Sequence[str], wanted: Sequence[str]) -> bool:
     short = _SHORT_FLAGS.get(program, {})
     given = [each.casefold() for each in arguments]
+    if program == "git":
+        subcommand = _subcommand(given)
+        short = short | _GIT_FLAGS.get(subcommand, {})
+        given += _pushed(given) if subcommand == "push" else []
     given += [short[name] for each in given if (name := each.partition("=")[0]) in short]
     given += [re.sub(r"\A\./(?=\w)|(?<=\w)/\*?\Z|(?<=\A/)\*\Z", "", each) for each in given if "/" in each]
     joined = (re.fullmatch(r"-([a-z]+)(?:\.\w+)?", each) for each in given)  # A suffix, as in `sed -i.bak`.
@@ -63,9 +79,35 @@ def _has_arguments(program: str, arguments: Sequence[str], wanted: Sequence[str]
     )
 
 
+def _pushed(arguments: Sequence[str]) -> list[str]:
+    """Spell out refspecs: `+main` is `-f main`, `:main` is `-d main`, and `HEAD:refs/heads/main` is `main`."""
+    flags = [{"+": "-f", ":": "-d"}[each[0]] for each in arguments if each.startswith(("+", ":"))]
+    return flags + [short_ref(each.lstrip("+").rpartition(":")[2]) for each in arguments]
+
+
+def short_ref(ref: str) -> str:
+    """Return `main` for Git's `refs/heads/main` or `origin/main`."""
+    return _REF_PREFIX.sub("", ref)
+
+
+def runs_command(script: str, command: str) -> bool:
+    """Whether one of a shell's commands starts with `command`. Unlike `holds_command`, a mention is not enough."""
+    name, *wanted = command.split() or [""]
+    for each in chained_commands(script):
+        line = " ".join(each.split())
+        for start in (line, _LAUNCHER.sub("", line, count=1)):
+            program, *arguments = start.split() or [""]
+            is_named = name in (program, program.rpartition("/")[2]) and arguments[: len(wanted)] == wanted
+            if is_named and _DOES_NOTHING.isdisjoint(arguments[len(wanted) :]):
+                return True
+    return False
+
+
 def holds_command(script: str, command: str) -> bool:
     """Whether a shell's text has the command's program with its arguments, in any order and among others."""
     name, *wanted = command.casefold().split() or [""]
+    if name == "--no-verify":
+        name, wanted = "git", [name, *wanted]
     if not wanted or name not in script.casefold():
         return False
     for words in commands_in(script.casefold().replace("\\\n", " ")):
