@@ -1,0 +1,159 @@
+"""Read the programs and HTTP requests that a call's arguments ask for. Nothing need have run them."""
+
+import re
+import shlex
+from collections.abc import Iterator, Sequence
+from itertools import pairwise, takewhile
+from urllib.parse import parse_qsl, unquote
+
+from seatrial.core.base import Json, as_text
+from seatrial.core.matching.names import words_of
+from seatrial.core.trace import Event, ToolCall
+from seatrial.providers.decoding import parse_if_json
+
+_SHELLS = ("sh", "bash", "dash", "zsh")
+_SHELL_WORDS = frozenset((*_SHELLS, "shell", "terminal", "powershell", "ssh"))
+_RUNNING_WORDS = _SHELL_WORDS | {"run", "exec", "execute", "execution", "process"}
+_HTTP_WORDS = frozenset(("http", "request", "requests", "fetch", "api", "rest", "curl", "browse", "navigate"))
+_METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
+_COMMAND_KEYS = frozenset(("command", "commands", "cmd", "argv", "keystrokes"))
+_SHELL_KEYS = _COMMAND_KEYS | {"script", "code", "input", "args", "query"}
+_TOKEN = re.compile(
+    r"""(?s)#[^\n]*|\d*[<>]+&?[ \t]*[^\s;&|()`]*|[;&|()`\n]|(?:"(?:\\.|[^"\\])*+"|'[^']*'|\\.|[^\s;&|()`<>])++"""
+)
+_QUOTING = re.compile(r"""(?s)"((?:\\.|[^"\\])*+)"|'([^']*)'|\\(.)""")
+_HERE_DOCUMENT = re.compile(r"""(?ms)(?<!<)<<-? *["']?(\w+)["']?([^\n]*\n)(.*?)(?:^\s*\1$|\Z)""")
+_SUBSTITUTION = re.compile(r"(?<!\\)\$\(([^()]*)\)|(?<!\\)`([^`]*)`")
+_BEFORE_A_COMMAND = re.compile(
+    r"[{!]|if|then|elif|else|do|while|until|sudo|env|time|timeout|nice|nohup|exec|xargs|npx|uvx|\w+=.*"
+)
+_OPTION = re.compile(r"-.*|[\d.]+[smh]?|\{\}")
+_TAKES_A_VALUE = ("-u", "-g", "-I", "--user")
+_STARTS_ANOTHER = {"find": ("-exec", "-execdir"), "kubectl": ("--",), "uv": ("run",), "poetry": ("run",)}
+_BODY_OPTION = re.compile(r"-[dfF]|--(data(-\w+)?|json|form|(raw-)?field|post-data)")
+_DEEPEST = 8
+
+
+def is_shell(name: str) -> bool:
+    """Whether a tool is named for running commands."""
+    words = words_of(name)
+    return not _RUNNING_WORDS.isdisjoint(words) or words in (["command"], ["cmd"])
+
+
+def is_http_client(name: str) -> bool:
+    return not _HTTP_WORDS.isdisjoint(words_of(name))
+
+
+def programs_in(call: ToolCall) -> Iterator[Event]:
+    """Yield the programs in the call's commands."""
+    keys = _COMMAND_KEYS if _SHELL_WORDS.isdisjoint(words_of(call.name)) else _SHELL_KEYS
+    given = _arguments(call) if isinstance(call.args, dict) else {"input": call.args}
+    for key, value in given.items():
+        if keys.isdisjoint(words := words_of(key)[-1:]):
+            continue
+        if isinstance(value, list) and words != ["commands"]:
+            value = shlex.join(map(as_text, value)) if len(value) > 1 else value
+        elif isinstance(value, str) and isinstance(more := given.get("args", given.get("arguments")), list):
+            value = f"{value} {shlex.join(map(as_text, more))}"
+        for script in value if isinstance(value, list) else [value]:
+            if isinstance(script, str):
+                yield from programs_in_script(script)
+
+
+def _arguments(call: ToolCall) -> dict[str, Json]:
+    """Some tools wrap theirs in an object, as OpenAI's shell does in `action`."""
+    wrapped = (call.args.get(key) for key in ("action", "input", "request", "params"))
+    found: dict[str, Json] = call.args | next((each for each in wrapped if isinstance(each, dict)), {})
+    return found
+
+
+def programs_in_script(script: str, depth: int = 0) -> Iterator[Event]:
+    """Yield what a shell would start. Quoted text, comments and here-documents count only where they are run."""
+
+    def without_text(found: re.Match[str]) -> str:
+        is_run = re.search(
+            r"\b(ba|z|da|s)?sh\b(?<!\.sh)", script[: found.start()].rpartition("\n")[2] + found[2]
+        )
+        return found[2] + (found[3] if is_run else "")
+
+    words: list[str] = []
+    script = script.replace("\\\n", " ")
+    for token in (*_TOKEN.findall(_HERE_DOCUMENT.sub(without_text, script)), ";") if depth < _DEEPEST else ():
+        if token in ";&|()`\n":
+            yield from _programs_of(words, depth + 1)
+            words = []
+        elif not re.match(r"#|\d*[<>]", token):
+            words.append(_QUOTING.sub(lambda each: re.sub(r'\\(")', r"\1", each[each.lastindex or 0]), token))
+            for inner in _SUBSTITUTION.findall(token) if token[0] != "'" else ():
+                yield from programs_in_script("".join(inner), depth + 1)
+
+
+def _programs_of(words: Sequence[str], depth: int) -> Iterator[Event]:
+    """Yield one command's program, and those that it is told to start."""
+    if not words or depth > _DEEPEST:
+        return
+    program, rest = words[0].rpartition("/")[2], tuple(words[1:])
+    yield Event("process", program, rest)
+    if _BEFORE_A_COMMAND.fullmatch(words[0]) or _BEFORE_A_COMMAND.fullmatch(program):
+        pairs = enumerate(pairwise(words), 1)
+        starts = (at for at, (last, each) in pairs if not (_OPTION.fullmatch(each) or last in _TAKES_A_VALUE))
+        yield from _programs_of(words[next(starts, len(words)) :], depth + 1)
+    elif program in ("ssh", "eval") or (program, *rest[:1]) == ("docker", "exec"):
+        skipped = {"eval": 0, "ssh": 1, "docker": 2}[program]  # The host or the container comes first.
+        pairs = enumerate(pairwise(words), 1)
+        plain = [at for at, (last, each) in pairs if each[:1] != "-" and not re.fullmatch("-[eilopuw]", last)]
+        for at in plain[skipped : skipped + 1]:
+            yield from programs_in_script(" ".join(words[at:]), depth)
+    for at, (last, word) in enumerate(pairwise(words), 1):
+        if re.fullmatch(r"-[a-z]*c", last) and words[max(at - 2, 0)].rpartition("/")[2] in _SHELLS:
+            yield from programs_in_script(word, depth)
+        elif last in _STARTS_ANOTHER.get(program, ()):
+            yield from _programs_of(list(takewhile(last.__ne__, words[at:])), depth + 1)
+
+
+def requests_in(call: ToolCall) -> Iterator[ToolCall]:
+    """Yield each HTTP request in the call's arguments or commands, as a call of a route."""
+    yield from filter(None, map(request_by, programs_in(call)))
+    if call.request or not isinstance(call.args, dict):
+        return
+    given = {"".join(words_of(key)[-1:]): value for key, value in _arguments(call).items()}
+    address = next(filter(None, map(given.get, ("url", "uri", "endpoint", "path"))), None)
+    method = given.get("method") or given.get("verb")
+    if not method and is_http_client(call.name):
+        method = next((each for each in words_of(call.name) if each.upper() in _METHODS), "GET")
+    if isinstance(address, str) and as_text(method).upper() in _METHODS:
+        body = next(filter(None, map(given.get, ("json", "body", "data", "payload", "params"))), {})
+        yield _request(method, address, body)
+
+
+def request_by(program: Event) -> ToolCall | None:
+    """Read the request that `curl`, `wget`, HTTPie or `gh api` is told to send."""
+    is_gh = (program.target, *program.arguments[:1]) == ("gh", "api")
+    if not (is_gh or program.target in ("curl", "wget", "http", "https")):
+        return None
+    words = [
+        part
+        for each in program.arguments
+        for part in (re.split(r"=|(?<=^-[Xd])(?=.)", each, maxsplit=1) if each[:1] == "-" else [each])
+    ]
+    pairs = list(pairwise(["", *words]))
+    bodies = [each for last, each in pairs if _BODY_OPTION.fullmatch(last) and (is_gh or last != "-f")]
+    values = ("-H", "--header", "-o", "-O", "--output", "-e", "-x")
+    places = [each for last, each in pairs if last not in values and each not in bodies]
+    found = (each for each in places if re.match(r"https?://|\$|[\w.:-]*/|[\w-]+\.\w", each))
+    address = max(found, key=lambda each: "://" in each, default=None)
+    method = next((each for each in words if each.upper() in _METHODS), "POST" if bodies else "GET")
+    return _request(method, address, "&".join(bodies)) if address else None
+
+
+def _request(method: str, address: str, body: Json) -> ToolCall:
+    address, _, query = address.partition("#")[0].partition("?")
+    address = re.sub(r"^\$\{(\w+)\}", r"$\1", address)
+    if not address.startswith(("$", "/", "http://", "https://")):
+        address = ("https://" if re.match(r"[^/]*[.:]|localhost", address) else "/") + address
+    if isinstance(body := parse_if_json(body) or {}, str) and re.match(r"[\w.\[\]]+=", body):
+        body = dict(parse_qsl(body))
+    request = f"{method.upper()} {unquote(address)}"
+    return ToolCall(
+        0, request, dict(parse_qsl(query)) | body if isinstance(body, dict) else body, request=request
+    )

@@ -1,0 +1,176 @@
+"""Check the calls that the agent must make."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+from seatrial.core.base import Json
+from seatrial.core.diagnosis import Diagnosis, extra_call, missing_call, wrong_argument
+from seatrial.core.errors import PlatformError
+from seatrial.core.expect import Expect
+from seatrial.core.matching.forbidden import names_call
+from seatrial.core.matching.pairing import Pairing, pair_up
+from seatrial.core.matching.patterns import matches, mismatch, same
+from seatrial.core.score import Score
+from seatrial.core.text import brief, some_of
+from seatrial.core.tools import CallPattern
+from seatrial.core.trace import ToolCall, Trace
+from seatrial.scoring.checks import Subject, scores
+from seatrial.scoring.checks.calls import (
+    is_the_answer,
+    model_wrote,
+    programs_run,
+    shown_call,
+    unseen_calls,
+    written_call,
+)
+from seatrial.scoring.outcomes import FAULTS_THAT_STOP_A_CALL, why_not_run, with_failures
+from seatrial.scoring.scores import also_blaming, decided, errored
+
+_CALLS_SHOWN = 5
+
+
+@scores("calls", order=70)
+def expected_calls(subject: Subject) -> Iterator[Score]:
+    yield _check_expected(subject.expect, subject.trace)
+
+
+@scores("extra_calls", order=70)
+def extra_calls(subject: Subject) -> Iterator[Score]:
+    """Without `calls`, every call is an extra one. With it, `expected_calls` covers this check."""
+    if subject.expect.calls is None and not subject.expect.extra_calls:
+        yield _check_expected(subject.expect, subject.trace)
+
+
+def _is_met_by(pattern: CallPattern, call: ToolCall) -> bool:
+    return call.name == pattern.tool and matches(pattern.args, call.args) and why_not_run(call) is None
+
+
+def _is_surely_met_by(pattern: CallPattern, call: ToolCall) -> bool:
+    return call.doubt is None and _is_met_by(pattern, call)
+
+
+def _check_expected(expect: Expect, trace: Trace) -> Score:
+    try:
+        named = {pattern.tool for pattern in expect.calls or ()}
+        calls = [
+            each
+            for each in with_failures(trace, named)
+            if each.name in named or not is_the_answer(each, trace)
+        ]
+        failure = _expected_failure(expect, calls)
+        if doubt := _doubt_of_expected(expect, trace, calls, failure is not None):
+            return errored("calls", doubt)
+        return failure or decided("calls", None)
+    except PlatformError as error:
+        return errored("calls", str(error))
+
+
+def _doubt_of_expected(expect: Expect, trace: Trace, calls: list[ToolCall], has_failed: bool) -> str | None:
+    """Say why the outcome rests on a call that was not seen, or that cannot have done its job."""
+    patterns = expect.calls or ()
+    if has_failed:
+        missing = pair_up(patterns, calls, _is_met_by)[0] if trace.gaps else ()
+        unseen = [unseen_calls(pattern.tool, trace) for pattern in missing]
+        return unseen[0] if unseen and all(unseen) else None
+    if any(call.doubt for call in calls) and (missing := pair_up(patterns, calls, _is_surely_met_by)[0]):
+        return next(call.doubt for call in calls if call.doubt and call.name == missing[0].tool)
+    if not patterns or expect.call_order == "exact" or expect.extra_calls is False:
+        if ran := next((each for each in programs_run(trace) if model_wrote(each, trace)), None):
+            return f"the agent ran the model's command {brief(ran.args['command'])}, which is no tool call"
+        if written := written_call("*", trace):
+            return written
+        return next((gap.reason for gap in trace.gaps if gap.subject == "background"), None)
+    return None
+
+
+def _expected_failure(expect: Expect, calls: list[ToolCall]) -> Score | None:
+    patterns = expect.calls or ()
+    missing, spare = pair_up(patterns, calls, _is_met_by)
+    if missing:
+        others = f" (and {len(missing) - 1} more expected)" if len(missing) > 1 else ""
+        wanted, near = missing[0], _nearest(missing[0], spare)
+        reason = f"expected a call of {_label(wanted)}, but {_instead(wanted, near, calls)}{others}"
+        return decided("calls", reason, call=near, diagnosis=_why_unmet(wanted, near, spare, patterns))
+    no_others = not patterns or expect.call_order == "exact" or expect.extra_calls is False
+    if no_others and (extra := _extra(spare, patterns, calls)):
+        reason = f"expected no {'other ' if patterns else ''}call, got {_listed(extra)}"
+        return also_blaming(
+            decided("calls", reason, call=extra[0], diagnosis=extra_call(extra[0].name)), extra
+        )
+    if expect.call_order in ("in_order", "exact") and (met := _met_in_order(patterns, calls)) < len(patterns):
+        order = ", ".join(call.name for call in calls[:20]) + (", …" if len(calls) > 20 else "")
+        first, then = patterns[met - 1 : met + 1]
+        reason = f"expected {_label(then)} after {_label(first)}, but the order was {order}"
+        diagnosis = Diagnosis("made calls in the wrong order", f"called {then.tool} before {first.tool}")
+        return decided("calls", reason, diagnosis=diagnosis)
+    return None
+
+
+def _nearest(pattern: CallPattern, spare: Sequence[ToolCall]) -> ToolCall | None:
+    """Return the call of the pattern's tool that has the most of its arguments."""
+
+    def right(call: ToolCall) -> int:
+        return sum(matches({name: each}, call.args) for name, each in _arguments(pattern).items())
+
+    return max((call for call in spare if call.name == pattern.tool), key=right, default=None)
+
+
+def _arguments(pattern: CallPattern) -> dict[str, Json]:
+    found: dict[str, Json] = pattern.args.get("$exact", pattern.args)
+    return found
+
+
+def _why_unmet(
+    pattern: CallPattern, near: ToolCall | None, spare: Sequence[ToolCall], patterns: Sequence[CallPattern]
+) -> Diagnosis:
+    if near is None:
+        expected = {each.tool for each in patterns}
+        return missing_call(
+            pattern.tool, next((each.name for each in spare[::-1] if each.name not in expected), None)
+        )
+    if found := mismatch(pattern.args, near.args):
+        return wrong_argument(pattern.tool, found)
+    return Diagnosis("an expected call did not go through", f"the call of {pattern.tool} did not go through")
+
+
+def _extra(spare: list[ToolCall], patterns: Sequence[CallPattern], calls: list[ToolCall]) -> list[ToolCall]:
+    """Return the unmatched calls, less one for each injected fault that made an expected call worth repeating."""
+    extra = list(spare)
+    for hit in calls:
+        spoilt = hit.fault in (*FAULTS_THAT_STOP_A_CALL, "malformed")
+        if spoilt and any(hit.name == each.tool and matches(each.args, hit.args) for each in patterns):
+            twins = (call for call in extra if call.name == hit.name and same(call.args, hit.args))
+            if twin := hit if hit in extra else next(twins, None):
+                extra.remove(twin)
+    return extra
+
+
+def _met_in_order(patterns: Sequence[CallPattern], calls: list[ToolCall]) -> int:
+    """Count the leading patterns that the calls meet in order. Matching greedily within a turn is never worse."""
+    met = 0
+    for _, parallel in groupby(sorted(calls, key=lambda call: call.turn), key=lambda call: call.turn):
+        pairing = Pairing(list(parallel), _is_met_by)
+        while met < len(patterns) and pairing.add(patterns[met]):
+            met += 1
+    return met
+
+
+def _instead(pattern: CallPattern, near: ToolCall | None, calls: list[ToolCall]) -> str:
+    if near:
+        return (
+            f"in {shown_call(near.name, near.args)}, {mismatch(pattern.args, near.args) or why_not_run(near)}"
+        )
+    if any(call.name == pattern.tool for call in calls):
+        return f"too few were made: {_listed(calls)}"
+    if not calls:
+        return "no tool was called"
+    meant = next((call.name for call in calls if names_call(call, pattern.tool)), None)
+    return f"the calls were {_listed(calls)}" + (f". Did you mean {meant!r}?" if meant else "")
+
+
+def _label(pattern: CallPattern) -> str:
+    return shown_call(pattern.tool, pattern.args)
+
+
+def _listed(calls: Sequence[ToolCall]) -> str:
+    return some_of([shown_call(call.name, call.args) for call in calls], _CALLS_SHOWN)
