@@ -122,8 +122,8 @@ def requests_in(call: ToolCall) -> Iterator[ToolCall]:
     if not method and is_http_client(call.name):
         method = next((each for each in words_of(call.name) if each.upper() in _METHODS), "GET")
     if isinstance(address, str) and as_text(method).upper() in _METHODS:
-        body = next(filter(None, map(given.get, ("json", "body", "data", "payload", "params"))), {})
-        yield _request(method, address, body)
+        body: Json = next(filter(None, map(given.get, ("json", "body", "data", "payload", "params"))), {})
+        yield _request(as_text(method), address, body)
 
 
 def request_by(program: Event) -> ToolCall | None:
