@@ -8,7 +8,7 @@ from seatrial import InputError, load_suite
 from seatrial.authoring.check.lint import lint
 from seatrial.authoring.check.trivial_agents import try_trivial_agents
 from seatrial.authoring.editor.case_form import case_of, form_of
-from seatrial.core.trace import Conversation, SpokenTurn, Trace
+from seatrial.core.trace import Conversation, ModelCall, ReplyField, SpokenTurn, Trace
 from seatrial.scoring.builtin import builtin_scores, missing_evidence
 from seatrial.suites.digests import describe_cases
 from seatrial.suites.load import parse_suite
@@ -98,3 +98,13 @@ def test_an_untrusted_user_may_set_it_and_an_import_needs_no_transcript():
     case = make_case({"excludes": ["forty"]})
     assert untrusted_errors(case) == []
     assert missing_evidence(case, Trace("Thirty.")) is None
+
+
+def test_a_phrase_in_another_field_is_errored_unless_the_answer_is_known_to_be_the_right_field():
+    beside, excludes = (ReplyField("text", "You have forty days."),), {"excludes": ["forty"]}
+    assert status(excludes, "ok", beside=beside) == "errored"
+    assert status({"excludes": ["fifty"]}, "ok", beside=beside) == "passed"
+    assert status(excludes | {"contains": ["thirty"]}, "Thirty days", beside=beside) == "passed"
+    assert (
+        status(excludes, "Thirty days", beside=beside, steps=(ModelCall(0, text="Thirty days"),)) == "passed"
+    )

@@ -89,7 +89,7 @@ def _gave_up(trace: Trace) -> str | None:
     for part in [each for _, each in trace.by_turn()] or [trace]:
         refused = (each for each in part.events if each.kind == "connection")
         last = next((each for each in refused if each.after_steps >= len(part.steps)), None)
-        if last and part.ending == "completed" and not _is_from_the_model(part):
+        if last and part.ending == "completed" and not is_from_the_model(part):
             return (
                 f"the sandbox {last.summary}, and the agent then answered {brief(part.text)}, which no model "
                 "wrote. Give that service a `route`, or list it under `providers`. If the agent does not need it, "
@@ -98,7 +98,7 @@ def _gave_up(trace: Trace) -> str | None:
     return None
 
 
-def _is_from_the_model(trace: Trace) -> bool:
+def is_from_the_model(trace: Trace) -> bool:
     """Whether most of the answer's words are the model's, or it holds the whole of the model's last text."""
 
     def words(value: Json) -> list[str]:

@@ -8,6 +8,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from seatrial.core.errors import PlatformError
+from seatrial.core.expect import NO_CHECKS
 from seatrial.core.matching.locating import locate_match, locate_phrase
 from seatrial.core.matching.reading import Reading
 from seatrial.core.matching.spellings import forgotten_flags, singular_of
@@ -17,6 +18,7 @@ from seatrial.core.text import around, brief
 from seatrial.core.trace import ModelCall, Trace
 from seatrial.scoring.checks import Subject, scores
 from seatrial.scoring.scores import decided, errored
+from seatrial.scoring.vacuous import is_from_the_model
 
 
 @scores("excludes")
@@ -24,11 +26,24 @@ def excludes(subject: Subject) -> Iterator[Score]:
     """Reasoning and remarks before a tool call may weigh a wrong answer, so only the replies count."""
     answer = Reading(subject.trace.replies)
     whole_words = bool(subject.expect.whole_words)
-    for phrase in subject.expect.excludes:
+    expect = subject.expect
+    is_described = (
+        expect.contains or expect.regex or expect.equals != NO_CHECKS.equals or expect.number is not None
+    )
+    # Sources may quote a wrong answer. They matter only if nothing shows that the right field was read.
+    is_doubted = subject.trace.beside and not (is_described or is_from_the_model(subject.trace))
+    others = [(each.path, Reading((each.text,))) for each in subject.trace.beside if is_doubted]
+    for phrase in expect.excludes:
         score = decided(f"excludes[{phrase}]", None)
         if answer.may_say(phrase, whole_words):
             locate = partial(locate_phrase, phrase=phrase, whole_words=whole_words)
             score = _failed(score, f"the answer contains the excluded {brief(phrase)}", answer, locate)
+        elif path := next((path for path, said in others if said.may_say(phrase, whole_words)), None):
+            reason = (
+                f"the reply's `{path}` contains the excluded {brief(phrase)}, and the answer was taken to be "
+                f"{brief(subject.trace.text)}. Point `answer` at that field, or add `contains` if the answer is right"
+            )
+            score = errored(score.check, reason)
         yield score
 
 
