@@ -22,7 +22,7 @@ _TOKEN = re.compile(
     r"""(?s)#[^\n]*|\d*[<>]+&?[ \t]*[^\s;&|()`]*|[;&|()`\n]|(?:"(?:\\.|[^"\\])*+"|'[^']*'|\\.|[^\s;&|()`<>])++"""
 )
 _QUOTING = re.compile(r"""(?s)"((?:\\.|[^"\\])*+)"|'([^']*)'|\\(.)""")
-_HERE_DOCUMENT = re.compile(r"""(?ms)(?<!<)<<-? *["']?(\w+)["']?([^\n]*\n)(.*?)(?:^\s*\1$|\Z)""")
+_HERE_DOCUMENT = re.compile(r"""(?ms)(?<!<)<<-? *["']?(\w+)["']?([^\n]*\n)(.*?)(?:^[ \t]*\1$|\Z)""")
 _SUBSTITUTION = re.compile(r"(?<!\\)\$\(([^()]*)\)|(?<!\\)`([^`]*)`")
 _BEFORE_A_COMMAND = re.compile(
     r"[{!]|if|then|elif|else|do|while|until|sudo|env|time|timeout|nice|nohup|exec|xargs|npx|uvx|\w+=.*"
