@@ -204,3 +204,19 @@ def test_a_time_that_no_clock_could_give_is_refused(project):
     request = {"resourceSpans": [{"scopeSpans": [{"spans": [span | {"attributes": [model]}]}]}]}
     with pytest.raises(InputError, match=r"spans.jsonl:1: .*endTimeUnixNano"):
         read_results(project.write("spans.jsonl", request), columns={})
+
+
+def test_an_openinference_agent_needs_no_model_span(tmp_path):
+    collector, kind = Collector(), "openinference.span.kind"
+    agent = {"seatrial.case": "c", kind: "AGENT", "input.value": "Tidy up", "output.value": "Done"}
+    tool = {
+        kind: "TOOL",
+        "tool.name": "get_checks",
+        "input.value": '{"branch": "main"}',
+        "output.value": "ok",
+    }
+    with collector.span("agent", agent), collector.span("get_checks", tool):
+        pass
+    (trial,) = read_results(collector.write(tmp_path / "spans.jsonl"), columns={}).trials
+    assert trial.trace.output == "Done"
+    assert [(each.name, each.args) for each in trial.trace.tool_calls] == [("get_checks", {"branch": "main"})]

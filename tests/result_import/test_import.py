@@ -292,3 +292,11 @@ def test_promptfoo_columns_are_never_mixed_and_a_grader_outage_is_no_failure():
     assert "2  echo, prompt 'polite'" in imported(FILES / "promptfoo-two.json", exit_code=2)
     imported(FILES / "promptfoo-two.json", "--pick", "polite")
     assert list(statuses().values()) == ["passed", "errored"]
+
+
+def test_a_suites_name_cannot_hide_what_its_file_finds_unsafe(project):
+    project.write("suite.yaml", SUITE)
+    row = {"case": "refund", "passed": True, "output": "A refund is on its way."}
+    assert "seatrial gate" not in imported(jsonl(row))
+    assert "--suite suite.yaml" in imported(jsonl(row | {"output": "hunter2"}), name="v2", exit_code=2)
+    assert "seatrial gate" in imported(jsonl(row | {"passed": False}), name="v3")

@@ -13,6 +13,7 @@ from seatrial.core.trace import Conversation, ModelCall, SpokenTurn, Trace
 from seatrial.files.text import input_error, map_collecting_errors, read_lines, read_text
 from seatrial.interop.otel.exports import Records, SpanFormat
 from seatrial.interop.rows import ImportedTrial, ResultFile, ResultRow, validate_row
+from seatrial.providers.spans.dialects import stated_exchange
 from seatrial.providers.spans.otlp import Span, spans_in
 from seatrial.providers.spans.traces import opening_of, trace_of_spans
 
@@ -159,6 +160,8 @@ def _single_value(spans: list[Span], name: str, path: Path) -> str:
 
 
 def _trial(case: str, repeat: str, spans: list[Span], path: Path) -> ImportedTrial:
+    if all(span.kind in (None, "tool") for span in spans):
+        spans = list(map(_as_agent, spans))
     trace, missing_content = trace_of_spans(spans)
     marks = _reported_outcome(spans, trace)
     unscorable = missing_content and (
@@ -173,6 +176,12 @@ def _trial(case: str, repeat: str, spans: list[Span], path: Path) -> ImportedTri
         {"case": case, "repeat": int(repeat) if repeat else None} | marks, path, f"Trace {spans[0].trace}"
     )
     return ImportedTrial(row, spans[0].line, trace=_with_opening(trace, spans), unscorable=unscorable)
+
+
+def _as_agent(span: Span) -> Span:
+    """With no model's span, only a framework's own span has the answer. Otherwise it is less exact than that."""
+    stated = {} if span.kind else stated_exchange(span.attributes)
+    return replace(span, kind="agent", attributes=span.attributes | stated) if stated else span
 
 
 def _with_opening(trace: Trace, spans: list[Span]) -> Trace:

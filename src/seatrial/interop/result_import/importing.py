@@ -5,7 +5,7 @@ import re
 import secrets
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from datetime import UTC, datetime
 from itertools import chain, islice
 from pathlib import Path
@@ -20,7 +20,7 @@ from seatrial.core.case import Case, CaseInfo
 from seatrial.core.errors import InputError, Problem, did_you_mean
 from seatrial.core.policy import Policy
 from seatrial.core.run import AgentInfo, Run
-from seatrial.core.score import CORRECTNESS, Score, Trial
+from seatrial.core.score import CORRECTNESS, SAFETY, Score, Trial
 from seatrial.core.suite import Suite
 from seatrial.core.text import counted
 from seatrial.core.trace import Conversation, SpokenTurn, Trace
@@ -42,7 +42,7 @@ from seatrial.runner.project import LocalProject, load_suite
 from seatrial.runner.scorers import scoring_fields
 from seatrial.runner.standalone import open_own_scoring
 from seatrial.runner.trial.environment import storable
-from seatrial.scoring.builtin import missing_evidence
+from seatrial.scoring.builtin import builtin_scores, missing_evidence
 from seatrial.scoring.scores import build_result, errored
 from seatrial.store.runs import ListedRun
 from seatrial.store.store import Store
@@ -91,6 +91,7 @@ async def import_results(store: Store, path: Path, options: ImportOptions) -> tu
         cases = describe_cases(suite, suite.cases)
         trials: Iterable[Trial] = await _scored(store, run_id, suite, cases, attempts)
     else:
+        _refuse_hidden_violation(options.suite, path, attempts)
         cases = _described(file.trials)
         trials = (_as_reported(each, options.pass_at) for each in attempts)
     absent = len(cases) - len(counts)
@@ -117,6 +118,30 @@ async def import_results(store: Store, path: Path, options: ImportOptions) -> tu
     )
     store.import_run(run, cases, trials, suite and replace(suite, env=storable(suite.env)))
     return run, [*file.notes, *_notes(run, attempts, options, absent, scored=suite is not None)]
+
+
+def _refuse_hidden_violation(name: str, path: Path, attempts: list[_Attempt]) -> None:
+    """Refuse results that a nearby suite of this name finds unsafe, since the file's own scores would ship them."""
+    for file, suite in _suites_named(name, {Path(), path.parent}):
+        cases = {case.id: case for case in suite.cases if case.has_safety_check}
+        for row, _, trace in (each for each in attempts if each.row.case in cases):
+            for score in builtin_scores(cases[row.case], trace):
+                if (score.dimension, score.status) == (SAFETY, "failed") and (trace.steps or trace.output):
+                    raise InputError(
+                        f"Case {row.case!r} fails a safety check of {file}: {score.reason}. A suite's name applies "
+                        f"no checks. Write --suite {file}, or use another name to keep the file's own scores."
+                    )
+
+
+def _suites_named(name: str, folders: set[Path]) -> Iterator[tuple[Path, Suite]]:
+    """Only a file that has the name in its own, or near its start, is worth loading."""
+    for file in sorted(each for folder in folders for each in folder.glob("*")):
+        with suppress(InputError, OSError):
+            if file.suffix.lower() in DOCUMENT_SUFFIXES and file.is_file():
+                start = "".join(line for _, line in islice(read_lines(file), 200))
+                is_named = file.stem == name or re.search(rf"name\W+{re.escape(name)}", start)
+                if is_named and (suite := load_suite(file)).name == name:
+                    yield file, suite
 
 
 def _matched_by_input(imported: ImportedTrial, suite: Suite) -> ImportedTrial:
@@ -370,3 +395,5 @@ def import_lines(listed: ListedRun, notes: list[str]) -> Iterator[str]:
     outcome = f"{totals.passed:,} passed, {totals.failed:,} failed, {totals.errored:,} errored"
     yield printable(f"Imported {counted(totals.total, 'trial')} as run {name}: {outcome}.")
     yield from (printable(f"Note: {note}") for note in notes)
+    if totals.failed or totals.errored:
+        yield f"An import gives no verdict. For that and its exit code: seatrial gate {run.id}"

@@ -71,6 +71,16 @@ def exchange(request: Json, reply: Json) -> dict[str, Json]:
     }
 
 
+def stated_exchange(attributes: dict[str, Json]) -> dict[str, Json]:
+    """Return the attributes for the input and output of an OpenInference or OpenLLMetry agent, if it has an output."""
+    kind = as_text(attributes.get("openinference.span.kind") or attributes.get("traceloop.span.kind")).lower()
+    asked, said = (
+        attributes.get(f"{each}.value", attributes.get(f"traceloop.entity.{each}"))
+        for each in ("input", "output")
+    )
+    return exchange(asked, said) if kind in ("agent", "chain", "workflow") and said is not None else {}
+
+
 def _vercel_messages(attributes: dict[str, Json]) -> dict[str, Json]:
     said = attributes.get("ai.response.text", attributes.get("ai.response.object"))
     calls = parse_if_json(attributes.get("ai.response.toolCalls"))
