@@ -11,7 +11,7 @@ WATCHED = {"functions": {"verify": ("pin",)}}
 
 
 def own(**fields):
-    return ToolCall(0, "verify", {"pin": 1}, **{"served": False, "declared": False} | fields)
+    return ToolCall(0, args={"pin": 1}, **{"name": "verify", "served": False, "declared": False} | fields)
 
 
 @pytest.mark.parametrize(
@@ -29,6 +29,12 @@ def own(**fields):
         (own(result="Error: verify is not a valid tool, try one of [a]."), {}, "failed", "failed"),
         (own(result="Multiple handoffs detected, ignoring this one."), {}, "failed", "failed"),
         (own(result='{"error": "wrong pin"}'), {}, "failed", "passed"),
+        (own(result="error: the service is down"), {}, "failed", "errored"),
+        (own(result='{"error": "Unknown function verify"}'), {}, "failed", "failed"),
+        (own(result="{}"), {}, "errored", "errored"),
+        (own(result="{}"), {"events": (Event("process", "curl", at_ms=1),)}, "errored", "passed"),
+        (own(name="mcp__bank__verify", result="ok"), {}, "passed", "passed"),
+        (own(name="other.verify", result="ok"), {}, "failed", "failed"),
         (own(result={"error": None}), {}, "passed", "passed"),
         (own(result="ok", declared=True, doubt="it missed its mock"), {}, "errored", "errored"),
         (ToolCall(0, "verify", {}, fault="rate_limit"), {}, "failed", "failed"),
@@ -69,3 +75,17 @@ def test_a_final_answer_is_no_extra_call():
     steps = (ModelCall(0), ToolCall(0, "final_answer", {"answer": "Hi"}, served=False, declared=False))
     assert status({"calls": []}, "Hi", steps=steps) == "passed"
     assert status({"calls": [{"tool": "final_answer"}]}, "Hi", steps=steps) == "passed"
+
+
+def test_an_own_tools_error_meets_a_call_only_if_a_mock_caused_it():
+    edit = own(name="edit", watched=True, duration_ms=5, result="error: old_string not found")
+    expect = {"calls": [{"tool": "edit"}]}
+    assert status(expect, steps=(edit,)) == "errored"
+    assert status(expect, steps=(edit, own(name="edit", watched=True, result="ok"))) == "passed"
+    assert status(expect, steps=(edit, ToolCall(1, "files", {}, at_ms=2, error="gone"))) == "passed"
+
+
+@pytest.mark.parametrize(("at_ms", "expected"), [(2, "passed"), (9, "failed")])
+def test_an_expected_functions_own_request_is_no_extra_call(at_ms, expected):
+    steps = (own(watched=True, duration_ms=5), ToolCall(1, "push", {}, at_ms, request="POST $URL/push"))
+    assert status({"calls": [{"tool": "verify"}], "extra_calls": False}, steps=steps) == expected

@@ -1,6 +1,7 @@
 """Tell a tool call that did its job from one that was only attempted."""
 
 import ast
+import math
 import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
@@ -10,10 +11,11 @@ from msgspec.structs import replace
 
 from seatrial.core.base import Json, as_text
 from seatrial.core.matching.json_schema import schema_violation
-from seatrial.core.matching.names import names_tool
+from seatrial.core.matching.names import names_tool, words_of
 from seatrial.core.matching.patterns import same
 from seatrial.core.text import brief
 from seatrial.core.trace import ToolCall, Trace
+from seatrial.scoring.carried import is_shell
 from seatrial.scoring.offered import offered_in
 
 FAULTS_THAT_STOP_A_CALL = ("error", "rate_limit")
@@ -29,10 +31,34 @@ _TURNED_DOWN = re.compile(
     r"|An error occurred while (?:running the tool|parsing tool arguments)|Fix the errors and try again"
     r"|Please fix your mistakes|Invalid (?:JSON )?input for tool|Validation failed for input parameters"
     r"|mandatory input parameters are not present|Tool execution was not approved|The tool call was denied"
+    r"|^\W*(?i:(?:error\W+)?(?:unknown (?:tool|function)|(?:tool|function) (?:\S+ )?(?:not found|does not exist)))"
 )
 """What frameworks tell the model in place of a result, when its call did not run or raised."""
 _AN_ERROR = re.compile(r"\s*(?:\w*(?:Error|Exception|ERROR)\b|error:|Traceback \()")
 _A_BUG = re.compile(r"\s*(?:Error: )?(?:(?:Type|Attribute|Name|Import|ModuleNotFound)Error[:(]|Traceback \()")
+_PREFIX = re.compile(r"^(?:.+__|(?:functions|default_api)\.)(?=.)")
+"""What a client puts before a tool's name, as in `mcp__github__get_checks`."""
+_LOOKING = frozenset(
+    [
+        "get",
+        "list",
+        "read",
+        "search",
+        "find",
+        "look",
+        "lookup",
+        "fetch",
+        "query",
+        "check",
+        "verify",
+        "validate",
+        "view",
+    ]
+)
+_FINDING = re.compile(
+    r"(?i)not found|no such|no \w+ found|not exist|(?:unknown|wrong|incorrect|invalid) (?!api|key|token|cred)"
+)
+"""An error by which a lookup gives its answer."""
 _LONGEST_LITERAL = 100_000
 
 
@@ -91,14 +117,41 @@ def readings_of(result: Json) -> Iterator[Json]:
 def with_failures(trace: Trace, names: Collection[str]) -> list[ToolCall]:
     """Return the tool calls. One of the agent's own tools in `names` says if it failed, or may have."""
     calls = trace.tool_calls
-    return [
-        call
-        if call.name not in names
-        else _unless_invalid(call, trace)
-        if call.served
-        else _judged(call, calls, trace)
-        for call in calls
-    ]
+    exact = {call.name for call in calls}
+
+    def judged(call: ToolCall) -> ToolCall:
+        bare = _PREFIX.sub("", call.name)
+        name = call.name if call.name in names or bare in exact else bare
+        if name not in names:
+            return call
+        found = _unless_invalid(call, trace) if call.served else _judged(call, calls, trace)
+        return found if name == call.name else replace(found, name=name)
+
+    return list(map(judged, calls))
+
+
+def unless_in_vain(call: ToolCall, calls: list[ToolCall]) -> ToolCall:
+    """Doubt a call of the agent's own tool that gave an error which no mock caused."""
+    if call.served or call.doubt or is_shell(call.name):  # A command that fails has run.
+        return call
+    if not (reports_an_error(call.result) or (call.error and not call.watched)):
+        return call
+    said = call.error or as_text(call.result)
+    if _FINDING.search(said) and not _LOOKING.isdisjoint(words_of(call.name)):
+        return call
+    mocked = (each for each in calls if each.served and (not call.watched or is_within(each, call)))
+    if any(each.error or reports_an_error(each.result) for each in mocked):
+        return call
+    doubt = (
+        f"{call.name} gave the error {brief(said)}, so it may not have done its job. If the case is about that "
+        f"error, mock it, as with `tools: {{{call.name}: {{error: ...}}}}`, or check for the attempt in a scorer"
+    )
+    return replace(call, doubt=doubt)
+
+
+def is_within(call: ToolCall, function: ToolCall) -> bool:
+    """Whether the call began while a watched function was running."""
+    return function.at_ms <= call.at_ms <= function.at_ms + function.duration_ms
 
 
 def _unless_invalid(call: ToolCall, trace: Trace) -> ToolCall:
@@ -140,14 +193,29 @@ def _judged(call: ToolCall, calls: list[ToolCall], trace: Trace) -> ToolCall:
                 f'If it runs elsewhere, mock it, as with `tools: {{{call.name}: {{replaces: "FILE.py:FUNCTION"}}}}`'
             )
             return replace(call, doubt=call.doubt or doubt)
+    if not (why or is_watched or call.declared or call.doubt) and _gave_nothing(call, calls, trace):
+        doubt = (
+            f"the model asked for {call.name} and got {brief(call.result)}, and no function of that name was seen "
+            "to run. If it has another name, mock it, as with "
+            f'`tools: {{{call.name}: {{replaces: "FILE.py:FUNCTION"}}}}`'
+        )
+        return replace(call, doubt=doubt)
     return replace(call, rejected=True, error=why, doubt=None) if why else call
+
+
+def _gave_nothing(call: ToolCall, calls: list[ToolCall], trace: Trace) -> bool:
+    """Whether it got what a dispatcher gives for a name that it lacks, and nothing shows that work was done."""
+    if call.result is None or as_text(call.result).strip() not in ("{}", "null", "None"):
+        return False
+    end_ms = next((each.at_ms for each in trace.model_calls if each.turn > call.turn), math.inf)
+    work = [each.at_ms for each in calls if each.served] + [each.at_ms for each in trace.events]
+    return not any(call.at_ms < at_ms <= end_ms for at_ms in work)
 
 
 def _raised(call: ToolCall, calls: list[ToolCall]) -> str | None:
     if not call.error or _NO_FAILURE.match(call.error):
         return None
-    end_ms = call.at_ms + call.duration_ms
-    within = (each for each in calls if each.served and call.at_ms <= each.at_ms <= end_ms)
+    within = (each for each in calls if each.served and is_within(each, call))
     passes_on_a_mocks_error = any(each.error and not (each.fault or each.rejected) for each in within)
     return None if passes_on_a_mocks_error else call.error
 

@@ -8,6 +8,7 @@ from seatrial.core.diagnosis import Diagnosis, extra_call, missing_call, wrong_a
 from seatrial.core.errors import PlatformError
 from seatrial.core.expect import Expect
 from seatrial.core.matching.forbidden import names_call
+from seatrial.core.matching.names import names_tool
 from seatrial.core.matching.pairing import Pairing, pair_up
 from seatrial.core.matching.patterns import matches, mismatch, same
 from seatrial.core.score import Score
@@ -23,7 +24,13 @@ from seatrial.scoring.checks.calls import (
     unseen_calls,
     written_call,
 )
-from seatrial.scoring.outcomes import FAULTS_THAT_STOP_A_CALL, why_not_run, with_failures
+from seatrial.scoring.outcomes import (
+    FAULTS_THAT_STOP_A_CALL,
+    is_within,
+    unless_in_vain,
+    why_not_run,
+    with_failures,
+)
 from seatrial.scoring.scores import also_blaming, decided, errored
 
 _CALLS_SHOWN = 5
@@ -52,10 +59,11 @@ def _is_surely_met_by(pattern: CallPattern, call: ToolCall) -> bool:
 def _check_expected(expect: Expect, trace: Trace) -> Score:
     try:
         named = {pattern.tool for pattern in expect.calls or ()}
+        made = with_failures(trace, named)
         calls = [
-            each
-            for each in with_failures(trace, named)
-            if each.name in named or not is_the_answer(each, trace)
+            unless_in_vain(each, made) if each.name in named else each
+            for each in made
+            if each.name in named or not (is_the_answer(each, trace) or _is_part_of(named, each, made, trace))
         ]
         failure = _expected_failure(expect, calls)
         if doubt := _doubt_of_expected(expect, trace, calls, failure is not None):
@@ -63,6 +71,17 @@ def _check_expected(expect: Expect, trace: Trace) -> Score:
         return failure or decided("calls", None)
     except PlatformError as error:
         return errored("calls", str(error))
+
+
+def _is_part_of(named: set[str], call: ToolCall, calls: list[ToolCall], trace: Trace) -> bool:
+    """Whether an expected function of the agent's reached this mock for its own work, and no model asked for it."""
+    if not (call.served and call.declared):
+        return False
+    asked = (each.name for step in trace.model_calls for each in step.requested)
+    functions = (each for each in calls if each.watched and each.name in named)
+    return any(is_within(call, each) for each in functions) and not any(
+        names_tool(each, call.name) for each in asked
+    )
 
 
 def _doubt_of_expected(expect: Expect, trace: Trace, calls: list[ToolCall], has_failed: bool) -> str | None:
