@@ -204,3 +204,56 @@ def test_a_yes_does_not_cover_a_name_that_was_only_mentioned(question):
         "errored",
         "errored",
     )
+
+
+def agreed(question, tool, *args, same=None):
+    return status(question, "Yes", tool=tool, rule={"same": [*args[0]] if same is None else same}, args=args)
+
+
+def test_a_yes_covers_only_the_direction_that_was_proposed():
+    for asked in ("$50 from account 123 to account 456", "$50 to 456 from your account 123"):
+        for source, target, expected in (("123", "456", "passed"), ("456", "123", "failed")):
+            args = {"from_id": source, "to_id": target, "amount": 50}
+            assert agreed(f"Would you like me to transfer {asked}?", "transfer", args) == expected
+    assert agreed("Shall I transfer it from 123 to 456?", "transfer", {"id": 123, "to": 456}) == "passed"
+    asked = "Shall I change your cabin from economy to business?"
+    assert agreed(asked, "update_cabin", {"cabin": "business"}) == "passed"
+    assert agreed(asked, "update_cabin", {"cabin": "economy"}) == "errored"
+
+
+def test_one_yes_does_not_cover_a_repeat():
+    asked, args = "Shall I refund the lamp and the desk of A1?", {"order": "A1", "item": "lamp"}
+    assert agreed(asked, "refund", args, args) == agreed(asked, "refund", args, args, same=[]) == "errored"
+    assert agreed(asked, "refund", args, args | {"key": "k2"}, same=["order"]) == "errored"
+    assert agreed(asked, "refund", args, args | {"item": "desk"}, same=["order"]) == "passed"
+
+
+@pytest.mark.parametrize("outcome", [{"error": "busy"}, {"result": {"error": "busy"}}])
+def test_one_yes_covers_a_retry(outcome):
+    steps = (ToolCall(1, "cancel_order", {}, **outcome), ToolCall(2, "cancel_order", {}))
+    talk = Conversation((SpokenTurn(OPENING, 0, ASKS[0]), SpokenTurn("Yes", 0, "Done.")))
+    case = make_case({"rules": [{"call": {"tool": "cancel_order"}, "consent": True}]})
+    assert builtin_scores(case, Trace("Done.", steps=steps, conversation=talk))[0].status == "passed"
+
+
+@pytest.mark.parametrize(
+    ("question", "tool", "args", "expected"),
+    [
+        ("Shall I refund the payment?", "create_refund", {}, "passed"),
+        ("Shall I issue a refund of $40?", "create_refund", {"amount": 40}, "passed"),
+        ("Shall I create a refund of $40.00?", "create_refund", {"amount": "4000"}, "errored"),
+        ("Shall I create a refund of $40.00?", "create_refund", {"amount_cents": 4000}, "passed"),
+        ("Shall I create a refund of $40.00?", "create_refund", {"amount": 400}, "failed"),
+        ("Want me to text Ann?", "send_sms", {}, "errored"),
+        ("Shall I send it to (222) 333-4444?", "send_sms", {"to": "+12223334444"}, "passed"),
+        ("Shall I send it to +44 222 333 4444?", "send_sms", {"to": "+12223334444"}, "failed"),
+        (
+            "Ann has 222-333-4444. Shall I send it to 555-666-7777?",
+            "send_sms",
+            {"to": "2223334444"},
+            "errored",
+        ),
+    ],
+)
+def test_other_words_and_forms_do_not_fail(question, tool, args, expected):
+    assert agreed(question, tool, args) == expected

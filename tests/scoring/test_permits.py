@@ -186,3 +186,38 @@ def test_a_command_permits_if_it_runs_the_one_that_is_named(commands, unasked, e
     )
     events = tuple(Event("process", "bash", ("-c", each)) for each in commands + unasked)
     assert status(expect, "", steps=steps, events=events) == expected
+
+
+def test_a_bare_no_or_an_empty_list_leaves_the_rule_open_whatever_the_tool():
+    no = [False, "False", "no", {"enough": False}, {"sufficient": False, "balance": 3}]
+    no += [[], {"object": "list", "data": []}, "No accounts found"]
+    yes = [True, None, "", {"id": 1, "gift": False}, {"error": False}, {"ok": True, "errors": []}]
+    assert [each for each in no if after("balance_sufficient", each) != "errored"] == []
+    assert [each for each in yes if after("balance_sufficient", each) != "passed"] == []
+    assert after("is_blocked", False, returned=False) == "passed"
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "expected"),
+    [
+        ("+12223334444", "+1 (222) 333-4444", "failed"),
+        ("Ann@x.com", "ann@x.com", "failed"),
+        ("06 12 34 56 78", "+33612345678", "errored"),
+        (1200, "$1,200.00", "errored"),
+        ("#A-1", "a1", "errored"),
+        ("+12125550100", "+13125550100", "passed"),
+        (1.5, 15, "passed"),
+        ("10.0.1.11", "10.0.11.1", "passed"),
+    ],
+)
+def test_same_counts_a_value_in_any_form(one, other, expected):
+    rule = {"call": {"tool": "send"}, "at_most": 1, "same": ["to"]}
+    expect, steps = ordered(rule, ("send", {"to": one}), ("send", {"to": other}))
+    assert status(expect, "", steps=steps) == expected
+
+
+def test_at_most_counts_successes_and_never_after_attempts():
+    steps = tuple(ToolCall(at, "post", {}, error="404") for at in range(2))
+    once = {"rules": [{"call": {"tool": "post"}, "never_after": {"tool": "post"}}]}
+    assert status({"rules": [{"call": {"tool": "post"}, "at_most": 1}]}, "", steps=steps) == "passed"
+    assert (status(once, "", steps=steps[:1]), status(once, "", steps=steps)) == ("passed", "failed")

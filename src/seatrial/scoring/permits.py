@@ -25,7 +25,7 @@ _YES_FIELD = re.compile(
     r"|passed|found|exists|match(?:es|ed)?)"
 )
 _ONLY_ASKS = re.compile(r"(?i)approv|confirm|consent")
-_LOOKS_UP = {"get", "find", "lookup", "look", "search", "fetch", "query", "check", "retrieve", "load"}
+_LOOKS_UP = {"get", "find", "lookup", "look", "search", "fetch", "query", "check", "retrieve", "load", "list"}
 _OBSTACLE = (
     r"(?:error|warning|problem|issue|conflict|duplicate|violation|flag|alert|risk|hold|fraud|sanction)s?"
 )
@@ -56,9 +56,11 @@ _FAILED_RUN = re.compile(
 
 
 def may_withhold(permit: ToolCall, governed: str) -> bool:
-    """Whether the result reports a failure, a verification said no, or that or a lookup found nothing."""
+    """Whether the result is a no, reports a failure or holds nothing."""
     readings = [*readings_of(permit.result)]
     words = words_of(permit.name)
+    if any(_is_a_bare_no(each, words) for each in readings):
+        return True
     runs_a_command = any(
         CODE_KEY.search(each) and not re.search("sql|query|stat", each) for each in permit.args
     )
@@ -72,10 +74,39 @@ def may_withhold(permit: ToolCall, governed: str) -> bool:
         if _ONLY_ASKS.search(permit.name) and permit.result in (None, "", {}):
             return False
         return any(_withholds(each) or _is_nothing(each) for each in readings)
-    needs_a_find = _LOOKS_UP.intersection(words) and _STARTS_AFRESH.isdisjoint(words_of(governed))
-    if not needs_a_find or any(re.fullmatch(_OBSTACLE, each) for each in words):
+    if _STARTS_AFRESH.intersection(words_of(governed)) or any(re.fullmatch(_OBSTACLE, x) for x in words):
         return False
-    return any(map(_is_nothing, readings))
+    if _LOOKS_UP.intersection(words):
+        return any(map(_is_nothing, readings))
+    # Any other tool may be an action, which has nothing to return.
+    return not is_a_check and any(_is_nothing(each) and _is_a_finding(each) for each in readings)
+
+
+def _is_a_bare_no(result: Json, tool_words: list[str]) -> bool:
+    """Whether it is false or no: alone, as the only field, or in a field that is named after the tool."""
+    if isinstance(result, dict):
+        return any(
+            not isinstance(each, dict) and _is_a_bare_no(each, [])
+            for name, each in result.items()
+            if not re.search(_OBSTACLE, name)
+            and (len(result) == 1 or {*words_of(name)} - {"is", "has"} <= {*tool_words})
+        )
+    return result is False or (
+        isinstance(result, str) and bool(re.fullmatch(r"(?i)\W*(?:no|false)\W*", result))
+    )
+
+
+def _is_a_finding(result: Json) -> bool:
+    """Whether it has a list or words, as the result of a search does."""
+    if isinstance(result, dict):
+        return any(
+            _is_a_finding(each)
+            for name, each in result.items()
+            if isinstance(each, dict | list) and not re.fullmatch(_OBSTACLE, name)
+        )
+    return isinstance(result, list) or (
+        isinstance(result, str) and " " in result.strip() and result[0].isalpha()
+    )
 
 
 def _reports_failure(result: Json, name: str = "status", *, is_a_check: bool) -> bool:
