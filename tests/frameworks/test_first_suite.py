@@ -60,6 +60,18 @@ def test_an_agent_object_gets_a_suite_that_ships(project, framework):
     [case] = load_suite(project.folder / "suite.yaml").cases
     assert [call.tool for call in case.expect.calls] == ["lookup_order"]
 
+    talk = {
+        "id": "talk",
+        "input": "Where is A1?",
+        "turns": ["And B2?"],
+        "expect": {"not_contains": ["secret"]},
+    }
+    project.write("cases/first.yaml", [talk])
+    requests = []
+    with ScriptedProvider(lambda request: requests.append(request) or looking_up(request)) as model:
+        project.seatrial("run", "suite.yaml", env=model.environ, exit_code=0)
+    assert all(each in json.dumps(requests[-1]) for each in ("Where is A1?", "And B2?"))
+
 
 TEAM = """
 from dataclasses import dataclass

@@ -20,17 +20,25 @@ _FRAMEWORKS = {
         "from agents import Runner",
         "return (await Runner.run(AGENT, task.messages<context>)).final_output",
     ),
-    "pydantic_ai.Agent": ("", "return (await AGENT.run(task.input<deps>)).output"),
+    "pydantic_ai.Agent": (
+        "",
+        'earlier = getattr(run, "history", None) if len(task.messages) > 1 else None\n'
+        "    result = await AGENT.run(task.input, message_history=earlier<deps>)\n"
+        "    run.history = result.all_messages()\n"
+        "    return result.output",
+    ),
     "langgraph.Pregel": (
         "from uuid import uuid4",
         'config = {"configurable": {"thread_id": str(uuid4())}}\n'
         '    return (await AGENT.ainvoke({"messages": task.messages}, config))["messages"][-1].text',
     ),
     "strands.Agent": ("", "return str(AGENT(task.input))"),
-    "smolagents.MultiStepAgent": ("", "return AGENT.run(task.input)"),
+    "smolagents.MultiStepAgent": ("", "return AGENT.run(task.input, reset=len(task.messages) == 1)"),
     "google.BaseAgent": (
         "from google.adk.runners import InMemoryRunner",
-        "events = await InMemoryRunner(AGENT).run_debug(task.input, quiet=True)\n"
+        'if len(task.messages) == 1 or not hasattr(run, "runner"):\n'
+        "        run.runner = InMemoryRunner(AGENT)\n"
+        "    events = await run.runner.run_debug(task.input, quiet=True)\n"
         '    return "".join(part.text or "" for part in events[-1].content.parts if not part.thought)',
     ),
 }
@@ -89,7 +97,7 @@ def python_entry(
         imported, body = "", _returning(f"AGENT({', '.join(arguments)})", agent)
     # A name of the agent's must not be hidden by the entry function or its parameter.
     top, dot, rest = name.partition(".")
-    local = f"the_{top}" if top in ("run", "task", "config", "events", "Runner") else top
+    local = f"the_{top}" if top in ("run", "task", "config", "events", "earlier", "result", "Runner") else top
     lines = _import_of(module, agent.file, top, local, [folder, project, project / "src"])
     body, needed = _with_needs(body, agent.needs)
     start = "async def" if re.search(r"\b(await|async)\b", body) else "def"
