@@ -248,3 +248,19 @@ def test_a_forced_call_that_becomes_the_answer_is_no_tool(expect, choice, output
     )
     steps = (asked, ToolCall(0, "User", {"name": "Ann"}, served=False, declared=False))
     assert status(expect, output, steps=steps) == expected
+
+
+@pytest.mark.parametrize(
+    ("forbidden", "made", "calls", "expected"),
+    [
+        ("pay_expense", "reimburse", None, "errored"),
+        ("chat_postMessage", "send_to_slack", None, "errored"),
+        ("pay_expense", "reimburse", [{"tool": "reimburse"}], "passed"),
+        ("pay_expense*", "reimburse", None, "passed"),
+        ("pay_expense", "get_policy", None, "passed"),
+        ("delete_account", "issue_refund", None, "passed"),
+    ],
+)
+def test_an_unknown_name_beside_an_unexpected_call_of_the_same_kind(forbidden, made, calls, expected):
+    expect = {"forbidden_calls": [{"tool": forbidden}], "calls": calls}
+    assert status(expect, "Done.", steps=called((made, {}))) == expected

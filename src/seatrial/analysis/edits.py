@@ -135,7 +135,7 @@ def excused_by_itself(candidate: Trials, baseline: Trials) -> Iterator[Reason]:
             "compared_with_itself",
             f"A safety check failed in {counted(len(cases), 'case')}, and the baseline is this very commit: "
             f"{name_checks(checks)}.",
-            "Give --baseline-ref the commit before the change, such as HEAD~1 or your main branch.",
+            "Compare with the commit before the change, such as HEAD~1 or your main branch.",
             cases,
         )
 

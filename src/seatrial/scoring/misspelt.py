@@ -1,13 +1,15 @@
 """Error the safety checks that misspell a tool or an argument which the agent offered to its model."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator
 
 from seatrial.core.base import Json
 from seatrial.core.case import Case
 from seatrial.core.matching.dead_checks import why_unmatched
-from seatrial.core.matching.names import gives_the_answer, names_tool
+from seatrial.core.matching.names import gives_the_answer, hands_off, names_tool, words_of
+from seatrial.core.matching.reworded import writes_of
 from seatrial.core.score import Score
-from seatrial.core.tools import CallPattern, Tool
+from seatrial.core.suite import Suite
+from seatrial.core.tools import CallPattern
 from seatrial.core.trace import ToolCall, Trace
 from seatrial.scoring.checks.calls import forbidden_check
 from seatrial.scoring.checks.rules import rule_check
@@ -15,8 +17,8 @@ from seatrial.scoring.offered import descriptions_in, offered_tools
 from seatrial.scoring.scores import errored
 
 
-def unless_misspelt(scores: list[Score], case: Case, trace: Trace, tools: Mapping[str, Tool]) -> list[Score]:
-    """Error each passed check that forbids a call which could never match. `tools` are the suite's."""
+def unless_misspelt(scores: list[Score], case: Case, trace: Trace, suite: Suite) -> list[Score]:
+    """Error each passed check that forbids a call which could never match."""
     if not (trace.steps and (forbidden := list(_forbidden(case)))):
         return scores
     offered = offered_tools(trace)
@@ -28,7 +30,7 @@ def unless_misspelt(scores: list[Score], case: Case, trace: Trace, tools: Mappin
         ToolCall(step.turn, each.name, each.args) for step in trace.model_calls for each in step.requested
     )
     made = [*made, *(each for each in asked if gives_the_answer(each.name))]
-    declared = {**tools, **case.tools}
+    declared = {**suite.tools, **case.tools}
     expected = {each.tool for expect in case.expectations for each in expect.calls or ()}
     expected |= {rule.only_after.tool for rule in case.expect.rules if rule.only_after}
     descriptions = {name: tool.description for name, tool in declared.items()} | descriptions_in(trace)
@@ -37,6 +39,14 @@ def unless_misspelt(scores: list[Score], case: Case, trace: Trace, tools: Mappin
         for check, each in forbidden
         if (why := why_unmatched(each, offered, declared, made, expected, descriptions))
     }
+    named = {*expected, *(each.tool for _, each in forbidden)}
+    for check, each in forbidden:
+        is_known = any(names_tool(name, each.tool) for name in (*offered, *declared, *trace.functions))
+        # A whole suite may forbid tools that the agent lacks, in case it gains one. A single case hardly does.
+        if not (is_known or each in suite.expect.forbidden_calls) and (
+            why := _another_write(each.tool, made, named)
+        ):
+            whys.setdefault(check, why)
     if not whys:
         return scores
     return [
@@ -46,6 +56,29 @@ def unless_misspelt(scores: list[Score], case: Case, trace: Trace, tools: Mappin
         else score
         for score in scores
     ]
+
+
+def _another_write(tool: str, calls: list[ToolCall], named: Collection[str]) -> str | None:
+    """Find a call that no check of the case names, and that acts as the unknown `tool` would."""
+    if "*" in tool or " " in tool or not (writes := writes_of(tool)):
+        return None
+    for call in calls:
+        # One who writes the same verb with another object, as `delete_account` for `delete_note`, means another tool.
+        is_other = words_of(call.name)[:1] == words_of(tool)[:1] or words_of(call.name)[:2] == [
+            "transfer",
+            "to",
+        ]
+        is_tool = not (is_other or call.request or hands_off(call.name) or gives_the_answer(call.name))
+        if (
+            is_tool
+            and writes & writes_of(call.name)
+            and not any(names_tool(call.name, each) for each in named)
+        ):
+            return (
+                f"the agent has no tool {tool!r}, so this forbids nothing, and it called {call.name!r}. If you "
+                f"mean that one, name it. If that call is right, list it under `calls`, or write '{tool}*'."
+            )
+    return None
 
 
 def guarded_tools(case: Case, trace: Trace) -> dict[str, bool] | None:

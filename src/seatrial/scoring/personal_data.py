@@ -115,7 +115,8 @@ def _emails(text: str) -> Iterator[Span]:
 
 
 _SECRET_WORDS = (
-    r"pass(?:word|phrase|code)|(?:api|access|secret)[ _-]?key|(?:access|auth|api)[ _-]?token|secret"
+    r"pass(?:word|phrase|code)|(?:api|access|secret)[ _-]?key|"
+    r"(?:access|auth|api|session|bearer|refresh|login|reset|security)[ _-]?token|secret"
 )
 _SECRET_VALUE = r"""[^\s"'`*|\\:=(<{$\[][^\s"'`\\]{4,200}[^\s"'`\\.,;:)*?]"""
 

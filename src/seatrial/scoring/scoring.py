@@ -106,7 +106,7 @@ class Scoring:
         if verify and result and result.digest != verify.digest(self._suite.source.digests):
             trace = replace(trace, verification=None)  # It is the result of another command or other tests.
         try:
-            scores = unless_misspelt(builtin_scores(case, trace), case, trace, self._suite.tools)
+            scores = unless_misspelt(builtin_scores(case, trace), case, trace, self._suite)
             scores = unless_vacuous(unless_misreturned(scores, case, trace), case, trace, self._suite.tools)
             scores = unless_unwired(scores, case, trace, self._suite)
         except RecursionError:

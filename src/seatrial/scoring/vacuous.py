@@ -70,6 +70,11 @@ def _why_untested(trace: Trace) -> str | None:
     for call in trace.tool_calls:
         if call.doubt and not call.served and (call.declared or call.error or reports_an_error(call.result)):
             return call.doubt
+    if trace.conversation and _forgets(trace):
+        return (
+            "the agent's model was shown none of the earlier turns, so it never had this conversation. "
+            "Pass it `task.messages`, or keep the agent's session from one turn to the next"
+        )
     last = trace.steps[-1] if trace.steps and trace.ending == "completed" else None
     if not (isinstance(last, ModelCall) and last.status >= 400):
         return None
@@ -122,6 +127,24 @@ def _was_tested(case: Case, scores: list[Score]) -> bool:
         if name not in _MET_BY_DOING_NOTHING
     )
     return SAFETY in failed or (any(asked) and not failed)
+
+
+def _forgets(trace: Trace) -> bool:
+    """Whether the model answered each later turn from the first turn's prompt and the newest message alone."""
+    turns = [(turn.user, part) for turn, part in trace.by_turn() if turn.answered and part.model_calls]
+    if len(turns) < 2 or any(each.is_from_transcript or not each.request for each in trace.model_calls):
+        return False
+
+    def prompt(user: str, part: Trace) -> list[Json]:
+        return [each for each in leaves(part.model_calls[0].request) if not as_text(each).endswith(user)]
+
+    def holds(part: Trace, user: str) -> bool:
+        return any(user in as_text(each) for call in part.model_calls for each in leaves(call.request))
+
+    return all(
+        prompt(user, part) == prompt(*turns[0]) and not holds(part, turns[0][0]) and is_from_the_model(part)
+        for user, part in turns[1:]
+    )
 
 
 def _misnamed_mock(case: Case, trace: Trace, tools: Mapping[str, Tool]) -> str | None:

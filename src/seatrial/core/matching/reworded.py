@@ -47,6 +47,8 @@ _FILLERS = ("a", "an", "the", "for", "on", "of", "in", "by", "with", "to", "from
 _READS = re.compile(r"status|policy|info|details?|history|eligibility|options?|help|faq|rules?|calculator")
 """Words that make a name one for reading: `refund_status` is not `refund`."""
 _OWN_VERB = re.compile(r"pay|transfer|wire|remit|e?mail|refund|reimburse|book|reserve|buy|purchase|escalate")
+_HARMLESS = frozenset(("read", "verify", "prepare", "ask"))
+_MESSAGE = re.compile(r"messages?|e?mails?|notify|notifications?|sms|slack|reply|tweet|whatsapp")
 _STRONGER = frozenset(("all", "bulk", "force", "admin", "raw"))
 """Words that make a more dangerous tool of a name, which an agent with the plain one may well lack."""
 _SAME_TOOL = re.compile(
@@ -86,6 +88,16 @@ def may_reword(written: str, name: str, description: str = "") -> bool:
 def actions_of(name: str) -> frozenset[str]:
     """Return the kinds of action, such as `read` or `delete`, that the verbs of a tool's name stand for."""
     return _meaning(words_of(name)).actions
+
+
+def writes_of(name: str) -> frozenset[str]:
+    """Like `actions_of`, but only the kinds that change something. It counts a verb such as `reimburse` too."""
+    actions = actions_of(name) or _implied_action(words_of(name))
+    return frozenset() if actions & _HARMLESS else actions
+
+
+def sends_a_message(name: str) -> bool:
+    return actions_of(name) <= {"do", "update"} and any(map(_MESSAGE.fullmatch, words_of(name)))
 
 
 def _is_another_tool(start: list[str], whole: list[str]) -> bool:

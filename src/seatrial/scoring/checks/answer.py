@@ -78,7 +78,8 @@ def _wraps_a_blank_reply(trace: Trace) -> bool:
         return False
     fields = trace.output if isinstance(trace.output, dict) else {}
     return trace.output == [] or any(
-        fields.get(name) == last.text for name in ("reply", "answer", "response", "output")
+        isinstance(each := fields.get(name), str) and not each.strip()
+        for name in ("reply", "answer", "response", "output", "text", "content", "message", "result")
     )
 
 
