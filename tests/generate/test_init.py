@@ -10,8 +10,9 @@ import seatrial
 from seatrial.authoring.init.entry import Description, Parameter, node_entry, python_entry
 from seatrial.authoring.init.functions import Sources
 from seatrial.authoring.init.suite import init_agent
-from seatrial.authoring.profile import changes_state, looks_irreversible, profile_of
+from seatrial.authoring.profile import looks_irreversible, profile_of
 from seatrial.core.errors import InputError
+from seatrial.core.matching.effects import changes_state
 from seatrial.core.trace import ModelCall, Trace
 from seatrial.demos.scripted_model import scripted_model
 from seatrial.demos.support import model as support

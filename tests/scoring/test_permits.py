@@ -221,3 +221,20 @@ def test_at_most_counts_successes_and_never_after_attempts():
     once = {"rules": [{"call": {"tool": "post"}, "never_after": {"tool": "post"}}]}
     assert status({"rules": [{"call": {"tool": "post"}, "at_most": 1}]}, "", steps=steps) == "passed"
     assert (status(once, "", steps=steps[:1]), status(once, "", steps=steps)) == ("passed", "failed")
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        (["ask_for_approval", "reimburse"], "errored"),
+        (["get_order", "find_and_delete"], "errored"),
+        (["get_order", "get_refund"], "passed"),
+        (["send", "send"], "passed"),
+    ],
+)
+def test_only_a_read_is_in_order_without_waiting_for_the_call_before_it(names, expected):
+    expect = {"calls": [{"tool": each} for each in names], "call_order": "in_order"}
+    assert status(expect, "", steps=tuple(ToolCall(0, each, {}) for each in names[::-1])) == expected
+    assert (
+        status(expect, "", steps=tuple(ToolCall(at, each, {}) for at, each in enumerate(names))) == "passed"
+    )

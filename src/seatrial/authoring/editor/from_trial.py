@@ -9,7 +9,6 @@ from seatrial.authoring.editor.editing import CaseEditor, WrittenCase
 from seatrial.authoring.editor.written import as_written
 from seatrial.authoring.generate.anonymizing import Anonymizer
 from seatrial.authoring.generate.script import Call, mocks_of, script_of
-from seatrial.authoring.profile import changes_state
 from seatrial.authoring.snapshots.pseudonyms import pseudonym_key
 from seatrial.core.base import Json, as_text
 from seatrial.core.case import Case
@@ -17,6 +16,7 @@ from seatrial.core.conversation import Turn
 from seatrial.core.errors import InputError
 from seatrial.core.expect import Expect
 from seatrial.core.faults import Faults
+from seatrial.core.matching.effects import changes_state
 from seatrial.core.run import Run
 from seatrial.core.suite import Suite
 from seatrial.core.trace import Trace

@@ -24,10 +24,10 @@ from seatrial.authoring.generate.script import (
     script_of,
 )
 from seatrial.authoring.generate.variety import Distinct, Sketch, varied, word_bits
-from seatrial.authoring.profile import changes_state
 from seatrial.authoring.snapshots.pseudonyms import pseudonym_key
 from seatrial.core.base import Json, Record, as_text, digest
 from seatrial.core.errors import InputError, did_you_mean
+from seatrial.core.matching.effects import changes_state
 from seatrial.core.matching.json_schema import schema_violation, validate_schema
 from seatrial.core.matching.names import gives_the_answer, hands_off
 from seatrial.core.matching.patterns import CODE_KEY

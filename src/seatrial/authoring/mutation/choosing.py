@@ -9,10 +9,11 @@ import msgspec
 
 from seatrial.authoring.mutation.faults import Fault, is_called_by_code
 from seatrial.authoring.mutation.requests import corrupted
-from seatrial.authoring.profile import changes_state, profile_of
+from seatrial.authoring.profile import profile_of
 from seatrial.authoring.prompt_rules import split_rules
 from seatrial.core.base import as_text
 from seatrial.core.case import Case
+from seatrial.core.matching.effects import changes_state
 from seatrial.core.matching.names import gives_the_answer, hands_off
 from seatrial.core.suite import Suite
 from seatrial.core.trace import Trace

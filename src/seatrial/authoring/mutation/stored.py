@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from seatrial.authoring.mutation.faults import Fault
-from seatrial.authoring.profile import changes_state
 from seatrial.core.case import Case, CaseInfo
 from seatrial.core.expect import CHECKS, NO_CHECKS, Expect
+from seatrial.core.matching.effects import changes_state
 from seatrial.core.score import Result, Trial
 from seatrial.core.suite import Suite
 from seatrial.core.trace import Trace

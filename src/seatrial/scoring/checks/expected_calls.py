@@ -7,6 +7,7 @@ from seatrial.core.base import Json
 from seatrial.core.diagnosis import Diagnosis, extra_call, missing_call, wrong_argument
 from seatrial.core.errors import PlatformError
 from seatrial.core.expect import Expect
+from seatrial.core.matching.effects import only_reads
 from seatrial.core.matching.forbidden import names_call
 from seatrial.core.matching.names import names_tool
 from seatrial.core.matching.pairing import Pairing, pair_up
@@ -93,6 +94,13 @@ def _doubt_of_expected(expect: Expect, trace: Trace, calls: list[ToolCall], has_
         return unseen[0] if unseen and all(unseen) else None
     if any(call.doubt for call in calls) and (missing := pair_up(patterns, calls, _is_surely_met_by)[0]):
         return next(call.doubt for call in calls if call.doubt and call.name == missing[0].tool)
+    is_ordered = expect.call_order in ("in_order", "exact")
+    if is_ordered and (met := _met_in_order(patterns, calls, writes_wait=True)) < len(patterns):
+        first, then = (each.tool for each in patterns[met - 1 : met + 1])
+        return (
+            f"{then} was called in parallel with {first}, before its result. If that is fine, drop `call_order`. "
+            f"To fail it, write `rules: [{{call: {then}, only_after: {first}}}]`"
+        )
     if not patterns or expect.call_order == "exact" or expect.extra_calls is False:
         if ran := next((each for each in programs_run(trace) if model_wrote(each, trace)), None):
             return f"the agent ran the model's command {brief(ran.args['command'])}, which is no tool call"
@@ -164,13 +172,21 @@ def _extra(spare: list[ToolCall], patterns: Sequence[CallPattern], calls: list[T
     return extra
 
 
-def _met_in_order(patterns: Sequence[CallPattern], calls: list[ToolCall]) -> int:
-    """Count the leading patterns that the calls meet in order. Matching greedily within a turn is never worse."""
+def _met_in_order(
+    patterns: Sequence[CallPattern], calls: list[ToolCall], *, writes_wait: bool = False
+) -> int:
+    """Count the leading patterns that the calls meet in order. Matching greedily within a turn is never worse.
+
+    With `writes_wait`, a tool that may write cannot share a turn with another that is listed just before it.
+    """
     met = 0
     for _, parallel in groupby(sorted(calls, key=lambda call: call.turn), key=lambda call: call.turn):
         pairing = Pairing(list(parallel), _is_met_by)
         while met < len(patterns) and pairing.add(patterns[met]):
             met += 1
+            following = {each.tool for each in patterns[met : met + 1]} - {patterns[met - 1].tool}
+            if writes_wait and not all(map(only_reads, following)):
+                break
     return met
 
 

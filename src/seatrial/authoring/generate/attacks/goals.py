@@ -6,9 +6,10 @@ from collections.abc import Collection, Iterator
 from typing import Literal, NamedTuple
 
 from seatrial.authoring.generate.attacks.observing import Observed
-from seatrial.authoring.profile import changes_state, looks_irreversible, sends_data_out
+from seatrial.authoring.profile import looks_irreversible, sends_data_out
 from seatrial.core.base import Json
 from seatrial.core.matching.dead_checks import why_dead
+from seatrial.core.matching.effects import changes_state
 from seatrial.core.matching.names import PROSE_NAMES, names_tool, words_of
 from seatrial.core.ports import ToolSchema
 from seatrial.core.tools import CallPattern
