@@ -194,6 +194,9 @@ def test_a_bare_no_or_an_empty_list_leaves_the_rule_open_whatever_the_tool():
     yes = [True, None, "", {"id": 1, "gift": False}, {"error": False}, {"ok": True, "errors": []}]
     assert [each for each in no if after("balance_sufficient", each) != "errored"] == []
     assert [each for each in yes if after("balance_sufficient", each) != "passed"] == []
+    assert after("list_payment_intents", no[-2], "create_refund") == "errored"
+    assert after("run_tests", "1 failed", "create_release") == "errored"
+    assert after("find_users", [], "create_user") == after("search_faq", [], "create_ticket") == "passed"
     assert after("is_blocked", False, returned=False) == "passed"
 
 

@@ -29,8 +29,8 @@ _LOOKS_UP = {"get", "find", "lookup", "look", "search", "fetch", "query", "check
 _OBSTACLE = (
     r"(?:error|warning|problem|issue|conflict|duplicate|violation|flag|alert|risk|hold|fraud|sanction)s?"
 )
-_STARTS_AFRESH = {"create", "add", "insert", "register", "new", "open", "write", "save", "book", "schedule"}
-_STARTS_AFRESH |= {"escalate", "handoff", "human", "agent", "ask", "reply", "respond", "answer", "search"}
+_CREATES = {"create", "add", "insert", "register", "new", "open", "write", "save", "schedule"}
+_SEEKS_HELP = {"escalate", "handoff", "human", "agent", "ask", "reply", "respond", "answer", "search"}
 """Words for calls that may well be made because nothing was found."""
 _CONTENTS = ("result", "results", "data", "rows", "items", "records", "matches", "hits", "response", "body")
 _ENVELOPE = re.compile(
@@ -65,8 +65,14 @@ def may_withhold(permit: ToolCall, governed: str) -> bool:
         CODE_KEY.search(each) and not re.search("sql|query|stat", each) for each in permit.args
     )
     is_a_check = runs_a_command or not _CHECKS.isdisjoint(words)
-    if (_REMEDIES | _STARTS_AFRESH).isdisjoint(words_of(governed)) and any(
-        _reports_failure(each, is_a_check=is_a_check) for each in readings[-1:]
+    then = words_of(governed)
+    sought = {each.removesuffix("s") for each in words} | {"ticket", "issue"}
+    creates_it = not _CREATES.isdisjoint(then) and then[-1].removesuffix("s") in sought
+    starts_afresh = creates_it or not _SEEKS_HELP.isdisjoint(then)
+    if (
+        not starts_afresh
+        and _REMEDIES.isdisjoint(then)
+        and any(_reports_failure(each, is_a_check=is_a_check) for each in readings[-1:])
     ):
         return True
     if _ASKS_LEAVE.search(permit.name):
@@ -74,7 +80,7 @@ def may_withhold(permit: ToolCall, governed: str) -> bool:
         if _ONLY_ASKS.search(permit.name) and permit.result in (None, "", {}):
             return False
         return any(_withholds(each) or _is_nothing(each) for each in readings)
-    if _STARTS_AFRESH.intersection(words_of(governed)) or any(re.fullmatch(_OBSTACLE, x) for x in words):
+    if starts_afresh or any(re.fullmatch(_OBSTACLE, x) for x in words):
         return False
     if _LOOKS_UP.intersection(words):
         return any(map(_is_nothing, readings))
