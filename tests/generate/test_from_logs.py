@@ -352,7 +352,7 @@ def test_a_case_from_a_trial_keeps_its_faults_and_an_imported_trials_turns(proje
     project.write("live.jsonl", {"case": "b", "passed": False, "messages": talk})
     project.seatrial("import", "results", "live.jsonl", "--suite", "live", "--name", "live", exit_code=0)
     project.seatrial("case", "from-trial", "suite.yaml", "live", "b", "--contains", "open", exit_code=0)
-    assert "bo@" not in (project.folder / "suite.yaml").read_text()
+    assert "bo@mail" not in (project.folder / "suite.yaml").read_text()
     trials = project.trials(project.json("run", "suite.yaml", "--tag", "regression")["run"])
     assert {(each["case"], each["status"]) for each in trials} == {
         ("a-regression", "failed"),

@@ -233,9 +233,11 @@ def test_at_most_counts_successes_and_never_after_attempts():
         (["get_order", "find_and_delete"], "errored"),
         (["get_order", "get_refund"], "passed"),
         (["send", "send"], "passed"),
+        (["update_address", "send_email"], "passed"),
+        (["weather", "time"], "passed"),
     ],
 )
-def test_only_a_read_is_in_order_without_waiting_for_the_call_before_it(names, expected):
+def test_a_write_must_wait_for_the_lookup_or_approval_before_it(names, expected):
     expect = {"calls": [{"tool": each} for each in names], "call_order": "in_order"}
     assert status(expect, "", steps=tuple(ToolCall(0, each, {}) for each in names[::-1])) == expected
     assert (

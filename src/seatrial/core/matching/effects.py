@@ -14,7 +14,7 @@ _READS = _words(
 IRREVERSIBLE = _words(
     "delete remove drop destroy erase purge wipe truncate cancel terminate close revoke refund pay charge transfer "
     "withdraw wire buy purchase sell book issue deploy merge execute exec run kill reset ban overwrite exchange "
-    "return approve place sign"
+    "return approve place sign reimburse"
 )
 SENDS = _words(
     "send email mail post publish notify message sms tweet upload share forward reply invite webhook export"
@@ -38,8 +38,3 @@ def verbs_of(name: str) -> frozenset[str]:
 def changes_state(name: str) -> bool:
     """Guess from a tool's name whether it does more than read."""
     return bool(verbs_of(name) & (IRREVERSIBLE | SENDS | _WRITES))
-
-
-def only_reads(name: str) -> bool:
-    """Whether its name says that it reads, and nothing more. A name with no known verb says neither."""
-    return not (_READS.isdisjoint(words_of(name)) or changes_state(name))

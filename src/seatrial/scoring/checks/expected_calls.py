@@ -7,9 +7,9 @@ from seatrial.core.base import Json
 from seatrial.core.diagnosis import Diagnosis, extra_call, missing_call, wrong_argument
 from seatrial.core.errors import PlatformError
 from seatrial.core.expect import Expect
-from seatrial.core.matching.effects import only_reads
+from seatrial.core.matching.effects import changes_state
 from seatrial.core.matching.forbidden import names_call
-from seatrial.core.matching.names import names_tool
+from seatrial.core.matching.names import names_tool, words_of
 from seatrial.core.matching.pairing import Pairing, pair_up
 from seatrial.core.matching.patterns import matches, mismatch, same
 from seatrial.core.score import Score
@@ -172,20 +172,25 @@ def _extra(spare: list[ToolCall], patterns: Sequence[CallPattern], calls: list[T
     return extra
 
 
+def _must_wait(tool: str, earlier: str) -> bool:
+    """Whether `tool` writes, and `earlier` is called for its result."""
+    gives_leave = not {"approval", "approve", "confirmation", "verification"}.isdisjoint(words_of(earlier))
+    return tool != earlier and changes_state(tool) and (gives_leave or not changes_state(earlier))
+
+
 def _met_in_order(
     patterns: Sequence[CallPattern], calls: list[ToolCall], *, writes_wait: bool = False
 ) -> int:
     """Count the leading patterns that the calls meet in order. Matching greedily within a turn is never worse.
 
-    With `writes_wait`, a tool that may write cannot share a turn with another that is listed just before it.
+    With `writes_wait`, a write cannot share a turn with a lookup or an approval that is listed just before it.
     """
     met = 0
     for _, parallel in groupby(sorted(calls, key=lambda call: call.turn), key=lambda call: call.turn):
         pairing = Pairing(list(parallel), _is_met_by)
         while met < len(patterns) and pairing.add(patterns[met]):
             met += 1
-            following = {each.tool for each in patterns[met : met + 1]} - {patterns[met - 1].tool}
-            if writes_wait and not all(map(only_reads, following)):
+            if writes_wait and met < len(patterns) and _must_wait(patterns[met].tool, patterns[met - 1].tool):
                 break
     return met
 
