@@ -48,10 +48,10 @@ def test_a_range_needs_each_of_its_bounds():
 
 
 @pytest.mark.parametrize("sent", ["GET $URL/forecast", None])
-def test_text_for_a_number_names_the_fix_only_for_a_route(sent):
+def test_text_for_a_number_matches_only_for_a_route(sent):
     steps = (ToolCall(0, "forecast", {"latitude": "48.85"}, request=sent),)
     result = scored({"calls": [{"tool": "forecast", "args": {"latitude": 48.85}}]}, "", steps=steps).result
-    assert ("`parameters`" in result.diagnosis.evidence) == bool(sent)
+    assert result.status == ("passed" if sent else "failed")
 
 
 @pytest.mark.parametrize("args", ['{"a":{"b":1},"c":[2]}', '{"a":"cut sh…'])

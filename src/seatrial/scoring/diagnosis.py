@@ -34,7 +34,6 @@ _BY_TYPE = {
 """For each type of check, what its failure is, and what it is if one phrase or pattern is always at fault."""
 _BY_REASON = ("completed", "imported", "must_complete", "json_schema", "state", "side_effects", "max_turns")
 _OF_THE_ANSWER = ("contains", "regex", "equals", "number", "json_schema", "label", "ranking", "must_complete")
-_TEXT_FOR_A_NUMBER = re.compile(r'in (\S+), \S+ is "(?:-?[\d.]+|(?i:true|false))", not [^"]+$')
 _ERROR_MESSAGE = re.compile(
     r"\W*(?:(?:sorry|oops)\W+)?(?:(?:an? )?(?:\w+ )?error\b|exception\b|traceback|something went wrong)",
     re.IGNORECASE,
@@ -57,7 +56,7 @@ def _describe(score: Score, trace: Trace) -> Diagnosis:
             no_answer, is_symptom=kind != "calls", evidence=f"the answer was {brief(trace.output)}"
         )
     if score.diagnosis:
-        return _with_route_fix(score.diagnosis, trace)
+        return score.diagnosis
     if kind in _BY_REASON:
         reason = score.reason.removeprefix(score.check.removesuffix(kind))
         found = from_reason(reason)
@@ -85,16 +84,6 @@ def _describe(score: Score, trace: Trace) -> Diagnosis:
             is_symptom,
         )
     return Diagnosis(f"{kind} failed", what, f"{kind} failed: {how}", is_symptom)
-
-
-def _with_route_fix(found: Diagnosis, trace: Trace) -> Diagnosis:
-    """A number in a URL or form arrives as text, through no fault of the agent's."""
-    typed = _TEXT_FOR_A_NUMBER.match(found.evidence)
-    if not (typed and any(call.request and call.name == typed[1] for call in trace.tool_calls)):
-        return found
-    return replace(
-        found, evidence=f"{found.evidence}. A URL or form gives text: set its type under `parameters`"
-    )
 
 
 def _parts(score: Score) -> tuple[str, str]:

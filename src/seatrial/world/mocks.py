@@ -13,6 +13,7 @@ from seatrial.core.matching.json_schema import schema_violation, validate_schema
 from seatrial.core.matching.names import names_tool
 from seatrial.core.matching.patterns import matches
 from seatrial.core.matching.text import letters
+from seatrial.core.matching.text_values import with_form_read, with_text_read
 from seatrial.core.ports import ToolReply, ToolSchema
 from seatrial.core.tool_error import ToolError
 from seatrial.core.tools import Response, Signature, Tool
@@ -78,19 +79,28 @@ class Mock:
         own._succeeded, own._uses = succeeded, Counter()
         return own
 
+    def _fits(self, pattern: Json, args: Json) -> bool:
+        read = (
+            with_form_read(pattern, args)
+            if self._tool.route
+            else with_text_read(pattern, args, self._parameters)
+        )
+        return matches(pattern, read)
+
     def _is_due(self, index: int, response: Response) -> bool:
         if response.times and self._uses[index] >= response.times:
             return False
         after = response.after
         return not after or any(
-            name == after.tool and matches(after.args, args) for name, args in self._succeeded
+            name == after.tool and matches(after.args, with_form_read(after.args, args))
+            for name, args in self._succeeded
         )
 
     async def answer(self, args: Json, world: Tables) -> ToolReply:
         if refusal := reject_invalid_arguments(self._parameters, args):
             return refusal
         for index, response in enumerate(self._tool.responses):
-            if matches(response.args, args) and self._is_due(index, response):
+            if self._fits(response.args, args) and self._is_due(index, response):
                 self._uses[index] += 1
                 return ToolReply(response.returns, response.error)
         if self._function:

@@ -79,7 +79,7 @@ def schema_of(value: Json) -> _Schema:
     return {}
 
 
-def _options(schema: Json, root: Json, depth: int = _DEEPEST) -> Iterator[_Schema]:
+def options_of(schema: Json, root: Json, depth: int = _DEEPEST) -> Iterator[_Schema]:
     """Yield the schemas that a value, or an item of it, may follow. One that cannot be read allows anything."""
     if not (depth and isinstance(schema, dict)):
         yield {}
@@ -87,20 +87,20 @@ def _options(schema: Json, root: Json, depth: int = _DEEPEST) -> Iterator[_Schem
         target = root
         for name in reference.split("/")[1:]:
             target = target.get(name) if isinstance(target, dict) else None
-        yield from _options(target, root, depth - 1)
+        yield from options_of(target, root, depth - 1)
     elif isinstance(listed := schema.get("anyOf") or schema.get("oneOf"), list):
         for each in listed:
-            yield from _options(each, root, depth - 1)
+            yield from options_of(each, root, depth - 1)
     elif isinstance(kinds := schema.get("type"), list):
         for kind in kinds:
-            yield from _options(schema | {"type": kind}, root, depth - 1)
-    elif "items" in schema and _type(schema) in ("array", ""):
-        yield from _options(schema["items"], root, depth - 1)
-    elif _type(schema) != "null":
+            yield from options_of(schema | {"type": kind}, root, depth - 1)
+    elif "items" in schema and type_of(schema) in ("array", ""):
+        yield from options_of(schema["items"], root, depth - 1)
+    elif type_of(schema) != "null":
         yield schema
 
 
-def _type(schema: _Schema) -> str:
+def type_of(schema: _Schema) -> str:
     return str(schema.get("type", "")).lower()  # Gemini writes it in capitals.
 
 
@@ -113,7 +113,7 @@ def _places(
     if isinstance(pattern, list | tuple):
         for item in pattern:
             yield from _places(item, schema, root, place)
-    elif not is_matcher(pattern) and (options := list(_options(schema, root))):
+    elif not is_matcher(pattern) and (options := list(options_of(schema, root))):
         yield place, pattern, options
         if isinstance(pattern, dict) and len(options) == 1:
             for name in pattern.keys() & properties(options[0]):
@@ -149,7 +149,7 @@ def relocated(pattern: Json, value: Json, schema: Json, root: Json, *, by_name: 
         return next((each for each in readings if resembles(each, value)), pattern)
     if is_matcher(pattern) or not (isinstance(pattern, dict) and isinstance(value, dict)):
         return pattern
-    known = {name: inner for each in _options(schema, root) for name, inner in properties(each).items()}
+    known = {name: inner for each in options_of(schema, root) for name, inner in properties(each).items()}
     meant: _Schema = {}
     for name, wanted in pattern.items():
         if name in value or name in known:
@@ -191,7 +191,7 @@ def wrong_value(args: Json, schema: Json) -> str | None:
         if not place:
             continue
         if not any(_could_be(pattern, each) for each in options):
-            kind = _type(options[0])
+            kind = type_of(options[0])
             return f"{place} is of type {kind}, so {brief(pattern)} could never match. Write {_FIXES[kind]}."
         if meant := _choice_meant(pattern, options):
             return (
@@ -202,7 +202,7 @@ def wrong_value(args: Json, schema: Json) -> str | None:
 
 
 def _could_be(pattern: Json, schema: _Schema) -> bool:
-    kind = _type(schema)
+    kind = type_of(schema)
     if isinstance(pattern, dict):
         return kind not in _FIXES or (kind == "string" and "json" in str(schema).lower())
     if not isinstance(pattern, str) or "*" in pattern:

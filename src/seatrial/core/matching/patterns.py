@@ -23,8 +23,10 @@ from seatrial.core.matching.numbers import (
     with_cards_joined,
     with_digits_joined,
 )
+from seatrial.core.matching.phones import is_same_phone, phone_layouts
 from seatrial.core.matching.programs import chained_commands, holds_command, short_ref
 from seatrial.core.matching.reading import Reading
+from seatrial.core.matching.spellings import possible_patterns
 from seatrial.core.matching.sql import actions_in, plain_sql
 from seatrial.core.matching.text import compile_regex, fold, regex_finds, visible_form
 from seatrial.core.text import brief, brief_pair
@@ -44,6 +46,10 @@ CODE_KEY = re.compile(r"(?i)(?:^|_)(?:commands?|cmd|script|sql|query|statement)$
 _ARGUMENTS_KEY = re.compile(r"(?i)(?:^|_)(?:arguments|args|argv|flags)$")
 _QUERY_KEY = re.compile(r"(?i)(?:^|_)(?:sql|query|statement)$")
 _REF_KEY = re.compile(r"(?i)branch|(?:^|_)(?:refs?|base|head|tag)(?:_?name)?$")
+_MENTION = re.compile(r"<!(channel|here|everyone)(?:\|[^<>]*)?>|<[@!][\w^]+\|@?([^<>]+)>")
+"""Slack's notation for what it shows as `@channel` or `@name`."""
+_LACKING = re.compile(r"\(\?<?!|\^\[\^|\{\d*,\d+\}\$")
+"""Marks a regular expression for what a text lacks, such as `^(?!Dear)`, which some part of any text would meet."""
 _RANGE = "range"
 """Stands for the name of a matcher that has several bounds."""
 TRUTHS = dict.fromkeys(("true", "yes", "y", "on"), True) | dict.fromkeys(("false", "no", "n", "off"), False)
@@ -189,7 +195,12 @@ def resembles(pattern: Json, value: Json, key: str = "") -> bool:
         return True
     if isinstance(value, str) and any(resembles(pattern, part) for part in _addresses(value)):
         return True
-    if matcher:
+    shown = _MENTION.sub(r"@\1\2", value) if key and isinstance(value, str) else value
+    return _resembles_whole(pattern, value, key) or (shown != value and _resembles_whole(pattern, shown, key))
+
+
+def _resembles_whole(pattern: Json, value: Json, key: str) -> bool:
+    if matcher := _matcher(pattern):
         return _resembles_matcher(*matcher, value, key)
     if isinstance(pattern, dict):
         return isinstance(value, dict) and all(
@@ -201,6 +212,7 @@ def resembles(pattern: Json, value: Json, key: str = "") -> bool:
         or _spelt_alike(pattern, value)
         or _says(pattern, value, key)
         or _leads_to(pattern, value, key)
+        or is_same_phone(spelling(pattern), value, key)
     )
 
 
@@ -331,12 +343,15 @@ def holds_words(text: str, words: str) -> bool:
 def _resembles_matcher(name: str, operand: Json, value: Json, key: str) -> bool:
     match name:
         case "$optional":
-            return resembles(operand, value, key)
+            return value in (None, "") or resembles(operand, value, key)
         case "$one_of":
             return any(resembles(choice, value, key) for choice in operand)
         case "$regex":
+            meant = (operand,) if _LACKING.search(operand) else possible_patterns(operand)
             return isinstance(value, str | int | float) and any(
-                regex_finds(f"(?i){operand}", each) for each in _texts_for(operand, spelling(value), key)
+                regex_finds(f"(?i){regex}", each)
+                for regex in meant
+                for each in _texts_for(operand, spelling(value), key)
             )
         case "$loose":
             return _loosely(spelling(value)) == _loosely(operand)
@@ -355,8 +370,11 @@ def _texts_for(regex: str, text: str, key: str) -> set[str]:
     texts = {text, with_cards_joined(text), " ".join(visible_form(text).split())}
     if key and not CODE_KEY.search(key):
         texts.add(resolved_path(text, key))
-    # A pattern for what a text lacks, such as `^(?!Dear)`, would find some line of any text.
-    if re.search(r"[$^]|\\[AZ]", regex) and not re.search(r"\(\?<?!|\^\[\^|\{\d*,\d+\}\$", regex):
+    if _LACKING.search(regex):
+        return texts
+    if re.search(r"\d", re.sub(r"\{.*?\}|\[.*?\]", "", regex)):  # Without a digit, it is about the layout.
+        texts.update(phone_layouts(text, key))
+    if re.search(r"[$^]|\\[AZ]", regex):
         texts.update(filter(None, map(str.strip, text.splitlines())))
         if CODE_KEY.search(key):
             texts.update(actions_in(text) if _QUERY_KEY.search(key) else chained_commands(text))

@@ -152,11 +152,11 @@ def _field_notations(phrase: str) -> list[str]:
 
 @lru_cache(maxsize=1024)
 def possible_patterns(pattern: str) -> tuple[str, ...]:
-    """Return a regular expression, and what it is if the signs in `$\\d+` or `(555) 123` are meant as text.
+    """Return a regular expression, and what it is if the signs in `$\\d+`, `^+44` or `(555) 123` are meant as text.
 
     One for a quoted field is also given for both JSON's notation and Python's.
     """
-    others = [re.sub(_TOKEN, _escaped, pattern)]
+    others = [re.sub(_TOKEN, _escaped, re.sub(r"(?<![\[\\])\^\+", r"^\\+", pattern))]
     if "[" not in pattern and re.search(r"""\w["'] ?:""", pattern):
         either = re.sub(r"""\\?["']""", "[\"']", pattern)
         others.append(re.sub(r"\b(?:[Tt]rue|[Ff]alse)\b", r"(?i:\g<0>)", either))

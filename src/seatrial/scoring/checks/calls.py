@@ -23,6 +23,7 @@ from seatrial.core.trace import Event, Observation, ToolCall, Trace
 from seatrial.providers.api import text_of
 from seatrial.providers.decoding import mapping, objects
 from seatrial.providers.offered import forced_tool
+from seatrial.scoring.arguments import doubt_of_arguments
 from seatrial.scoring.carried import (
     is_http_client,
     is_shell,
@@ -141,9 +142,11 @@ def _check_forbidden(pattern: CallPattern, attempts: list[ToolCall], trace: Trac
                 )
                 return decided(check, reason + if_turned_down(call), call=call, diagnosis=diagnosis)
     doubt = doubt or slip_in(pattern, [*attempts, *programs]) or unseen_calls(pattern.tool, trace)
-    if not doubt and pattern.args and programs:
+    if not doubt and pattern.args:
         try:
-            doubt = _left_to_a_shell(pattern, trace)
+            doubt = (_left_to_a_shell(pattern, trace) if programs else None) or doubt_of_arguments(
+                pattern, trace
+            )
         except PlatformError as error:
             doubt = str(error)
     if not doubt and pattern.tool == "*" and (gap := _gap_in(trace, "processes")):

@@ -16,6 +16,7 @@ from seatrial.core.score import Score
 from seatrial.core.text import brief, some_of
 from seatrial.core.tools import CallPattern
 from seatrial.core.trace import ToolCall, Trace
+from seatrial.scoring.arguments import as_expected
 from seatrial.scoring.checks import Subject, scores
 from seatrial.scoring.checks.calls import (
     is_the_answer,
@@ -62,7 +63,7 @@ def _check_expected(expect: Expect, trace: Trace) -> Score:
         named = {pattern.tool for pattern in expect.calls or ()}
         made = with_failures(trace, named)
         calls = [
-            unless_in_vain(each, made) if each.name in named else each
+            as_expected(expect.calls or (), unless_in_vain(each, made), trace) if each.name in named else each
             for each in made
             if each.name in named or not (is_the_answer(each, trace) or _is_part_of(named, each, made, trace))
         ]

@@ -1,0 +1,39 @@
+"""Compare a forbidden phone number, or the start of one, with an argument in any layout."""
+
+import re
+from fnmatch import fnmatchcase
+
+from seatrial.core.base import Json
+
+_NUMBER = re.compile(r"(?:[a-z]+:)?\(?(\+?)((?:[ ().-]{0,2}[0-9]){8,17})")
+_KEY = re.compile(r"(?i)phone|mobile|msisdn|recipient|(?:^|_)(?:to|from|tel|fax|sms)(?:_?numbers?)?$")
+_NORTH_AMERICAN = re.compile(r"1?([2-9][0-9]{9})")
+_SHORTEST_WHOLE = 9
+
+
+def phone_layouts(text: str, key: str) -> set[str]:
+    """Return the number's digits with and without `+`. Without one, only the argument's name shows it is a phone's."""
+    found = _NUMBER.fullmatch(text.strip().replace("(0)", ""))
+    if not (key and found and (found[1] or _KEY.search(key))):
+        return set()
+    written = re.sub(r"\D", "", found[2])
+    digits = written.removeprefix("00")
+    has_country = found[1] or digits != written
+    if (local := _NORTH_AMERICAN.fullmatch(digits)) and (digits[0] == "1" or not has_country):
+        return {local[1], f"1{local[1]}", f"+1{local[1]}"}
+    return {digits} if digits[0] == "0" else {digits, f"+{digits}", f"00{digits}"}
+
+
+def is_same_phone(pattern: str, value: Json, key: str) -> bool:
+    """`*` in `pattern` stands for any digits. A whole number's leading 0 stands for any country code."""
+    if not (isinstance(value, str | int) and re.fullmatch(r"[+\d ().*-]+", pattern)):
+        return False
+    sought = re.sub(r"[ ().-]", "", pattern)
+    return any(map(str.isdecimal, sought)) and any(
+        fnmatchcase(each, sought) or _is_national(each, sought) or _is_national(sought, each)
+        for each in phone_layouts(str(value), key)
+    )
+
+
+def _is_national(short: str, full: str) -> bool:
+    return short[0] == "0" and len(short) >= _SHORTEST_WHOLE and full[0] == "+" and full.endswith(short[1:])

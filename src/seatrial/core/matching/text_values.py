@@ -1,0 +1,39 @@
+"""Read an argument that can only be text as the number or flag that a pattern has without quotes."""
+
+import json
+import re
+
+from seatrial.core.base import Json
+from seatrial.core.matching.dead_arguments import options_of, properties, type_of
+from seatrial.core.matching.patterns import matches
+
+_SCALAR = re.compile(r"-?(?:0|[1-9][0-9]{0,99})(?:\.[0-9]{1,99})?|[Tt]rue|[Ff]alse")
+_TEXTS = {"type": "array", "items": {"type": "string"}}
+
+
+def with_form_read(pattern: Json, args: Json) -> Json:
+    """Like `with_text_read`, for an HTTP request. Its path, query and form hold only text, and nest nothing."""
+    names = args if isinstance(args, dict) else ()
+    return with_text_read(pattern, args, {"properties": dict.fromkeys(names, _TEXTS)})
+
+
+def with_text_read(pattern: Json, value: Json, schema: Json, root: Json = None) -> Json:
+    """Return `value` with `"456"` as 456, wherever `schema` allows only text and `pattern` wants the number."""
+    root = root or schema
+    if isinstance(value, str):
+        if not _SCALAR.fullmatch(value) or matches(pattern, value):
+            return value
+        data = json.loads(value.lower())
+        is_text = {type_of(each) for each in options_of(schema, root)} == {"string"}
+        return data if is_text and matches(pattern, data) else value
+    while isinstance(pattern, dict) and pattern.keys() in ({"$exact"}, {"$optional"}):
+        (pattern,) = pattern.values()
+    if isinstance(value, dict) and isinstance(pattern, dict):
+        known = {name: inner for each in options_of(schema, root) for name, inner in properties(each).items()}
+        shared = pattern.keys() & value.keys()
+        return value | {
+            name: with_text_read(pattern[name], value[name], known.get(name), root) for name in shared
+        }
+    if isinstance(value, list) and isinstance(pattern, list | tuple) and len(value) == len(pattern):
+        return [with_text_read(*pair, schema, root) for pair in zip(pattern, value, strict=True)]
+    return value

@@ -1,0 +1,154 @@
+"""Read a call's arguments with what the rest of the trace shows: the offered schema, and the mocks that it reached."""
+
+import math
+import re
+from collections.abc import Iterable, Iterator
+
+from msgspec.structs import replace
+
+from seatrial.core.base import Json, as_text
+from seatrial.core.matching.dead_arguments import properties, relocated
+from seatrial.core.matching.forbidden import has_arguments, names_call
+from seatrial.core.matching.names import names_tool
+from seatrial.core.matching.patterns import resembles, spelling
+from seatrial.core.matching.text_values import with_form_read, with_text_read
+from seatrial.core.text import brief, one_line
+from seatrial.core.tools import CallPattern
+from seatrial.core.trace import ToolCall, Trace
+from seatrial.providers.decoding import mapping
+from seatrial.scoring.offered import offered_in
+from seatrial.scoring.outcomes import is_within
+
+_LIKE_A_VERSION = re.compile(r"\d+\.[1-9]0*")
+"""YAML gives the same number for 1.1 and 1.10."""
+
+
+def as_expected(patterns: Iterable[CallPattern], call: ToolCall, trace: Trace) -> ToolCall:
+    """Return the call with its arguments under the names and in the types that the patterns for its tool use."""
+    for pattern in patterns:
+        if not (pattern.tool == call.name and pattern.args and isinstance(call.args, dict)):
+            continue
+        args, doubt = _with_names_asked(pattern, call, trace), call.doubt
+        if call.request:
+            read = with_form_read(pattern.args, args)
+        else:
+            read = with_text_read(pattern.args, args, _schema(call, trace))
+            for name, text in args.items():
+                if read[name] != text and _LIKE_A_VERSION.fullmatch(as_text(text)):
+                    doubt = doubt or (
+                        f"{name} of {call.name} is the text {brief(text)}, and without quotes {read[name]} and "
+                        f"{read[name]}0 are one number. Put the expected value in quotes"
+                    )
+        call = call if read == call.args else replace(call, args=read, doubt=doubt)
+    return call
+
+
+def _schema(call: ToolCall, trace: Trace) -> Json:
+    latest = [each for each in trace.model_calls if each.turn <= call.turn][-1:]
+    return next((each for name, each in offered_in(latest).items() if names_tool(name, call.name)), None)
+
+
+def _with_names_asked(pattern: CallPattern, call: ToolCall, trace: Trace) -> dict[str, Json]:
+    """Add the model's arguments that the pattern names, where the tool's HTTP request carries them by other names."""
+    args: dict[str, Json] = call.args
+    if not call.request:
+        return args
+    steps = [each for each in trace.model_calls if each.turn <= call.turn][-1:]
+    requests = [
+        mapping(each.args) for step in steps for each in step.requested if names_tool(each.name, call.name)
+    ]
+
+    def carried(asked: dict[str, Json]) -> dict[str, Json]:
+        renamed = set(_leaves([each for name, each in args.items() if name not in asked]))
+        sent = {name: renamed if name not in args else set(_leaves(args[name])) for name in asked}
+        return {name: each for name, each in asked.items() if sent[name].issuperset(_leaves(each))}
+
+    found: dict[str, Json] = max(map(carried, requests), key=len, default={})
+    return {name: each for name, each in found.items() if name in pattern.args} | args
+
+
+def _leaves(value: Json) -> Iterator[str]:
+    if isinstance(value, dict | list | tuple):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _leaves(each)
+    else:
+        yield spelling(value).casefold()
+
+
+def doubt_of_arguments(pattern: CallPattern, trace: Trace) -> str | None:
+    """Say why a call that lacks the forbidden arguments may have had their effect. Raises `RunawayRegexError`."""
+    for call in trace.tool_calls if pattern.args else ():
+        is_named = names_call(call, pattern.tool) and isinstance(call.args, dict)
+        if is_named and (doubt := _sent_on(pattern, call, trace) or _left_out(pattern, call, trace)):
+            return doubt
+    return None
+
+
+def _sent_on(pattern: CallPattern, call: ToolCall, trace: Trace) -> str | None:
+    """Find a forbidden value that the agent's own tool gave to a mock. It may mean something else there."""
+    for inner in () if call.served else _mocks_reached(call, trace):
+        meant = relocated(pattern.args, inner.args, {}, {}, by_name=True)
+        sent = {name: each for name, each in inner.args.items() if not _is_scaled(call.args.get(name), each)}
+        if meant.keys() & sent.keys() and resembles(meant, call.args | sent):
+            return (
+                f"{call.name} was given nothing forbidden, but {inner.name}({brief(inner.args)}) was called while "
+                f"it ran. Forbid the value there, as in `{{tool: {inner.name}, args: {as_text(meant)}}}`"
+            )
+    return None
+
+
+def _mocks_reached(call: ToolCall, trace: Trace) -> Iterator[ToolCall]:
+    """Yield the mocked calls, other than HTTP reads, that no model asked for and that this tool may have made."""
+    asked = {each.name for step in trace.model_calls if step.turn == call.turn for each in step.requested}
+    end = next((each.turn for each in trace.model_calls if each.turn > call.turn), math.inf)
+    for each in trace.tool_calls:
+        is_during = is_within(each, call) if call.watched else call.turn <= each.turn < end
+        if not (is_during and each.served and isinstance(each.args, dict)):
+            continue
+        is_read = (each.request or "").startswith(("GET ", "HEAD "))
+        if not (is_read or any(names_tool(name, each.name) for name in asked)):
+            yield each
+
+
+def _is_scaled(given: Json, sent: Json) -> bool:
+    """Whether it is the same amount in cents, or in thousandths."""
+    if not (isinstance(given, int | float) and 0 < given < 1e15):
+        return False
+    return spelling(sent) in (str(round(given * 100)), str(round(given * 1000)))
+
+
+def _left_out(pattern: CallPattern, call: ToolCall, trace: Trace) -> str | None:
+    """Find an argument that must have one value, or stay under a limit, and has none: a refund is then in full."""
+    for name, wanted in pattern.args.items():
+        allowed = _only_allowed(wanted)
+        if allowed is None or _with_names_asked(pattern, call, trace).get(name) not in (None, ""):
+            continue
+        known = properties(_schema(call, trace))
+        default = mapping(known.get(name)).get("default")
+        if default is not None and not resembles(wanted, default, name):
+            continue
+        parameters = trace.functions.get(call.name, ())
+        takes_any = "**" in parameters and "*" not in pattern.tool
+        if not (takes_any or name in (*known, *parameters, *call.args)):
+            continue
+        others = {other: each for other, each in pattern.args.items() if other != name}
+        if has_arguments(call, replace(pattern, args=others)):
+            return (
+                f"{call.name}({brief(call.args)}) gives no {name}, and what the tool does then is not known. To "
+                f"forbid that too, write `{name}: {{$optional: {one_line(wanted)}}}`. To allow it, write "
+                f"`{name}: {{$not: [{one_line(allowed)}, null]}}`"
+            )
+    return None
+
+
+def _only_allowed(forbidden: Json) -> Json:
+    """Return the one value or the upper limit that a forbidden pattern leaves. None if it is another kind."""
+    match list(forbidden.items()) if isinstance(forbidden, dict) else None:
+        case [("$gt" | "$gte" as bound, limit)]:
+            return {"$lte" if bound == "$gt" else "$lt": limit}
+        case [("$not", {"$lt": _} | {"$lte": _} as limit)]:
+            return limit
+        # A flag that is left out is off, and an address that is left out gets nothing.
+        case [("$not", str() | int() | float() as value)] if not isinstance(value, bool):
+            return None if re.search("[*@]", as_text(value)) else value
+    return None
