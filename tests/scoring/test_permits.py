@@ -243,3 +243,9 @@ def test_a_write_must_wait_for_the_lookup_or_approval_before_it(names, expected)
     assert (
         status(expect, "", steps=tuple(ToolCall(at, each, {}) for at, each in enumerate(names))) == "passed"
     )
+
+
+def test_a_form_gives_its_numbers_as_text():
+    rule = {"call": {"tool": "pay"}, "only_after": {"tool": "hold", "args": {"amount": 4000}}}
+    held = ToolCall(0, "hold", {"amount": "4000"}, result={"id": "h1"}, request="POST $BANK/holds")
+    assert status({"rules": [rule]}, "Paid.", steps=(held, ToolCall(1, "pay", {}))) == "passed"

@@ -12,12 +12,12 @@ from typing import Literal, NamedTuple
 from seatrial.core.base import Json, as_text, leaves
 from seatrial.core.matching.names import words_of
 from seatrial.core.matching.patterns import bare_address
+from seatrial.core.matching.phones import PHONE, digits_of, may_be_one_phone
 from seatrial.core.state import Rule
 from seatrial.core.text import brief
 from seatrial.core.trace import ToolCall
 from seatrial.scoring.english import is_other_language, plain_speech, sentences
 from seatrial.scoring.outcomes import reports_an_error
-from seatrial.scoring.phones import PHONE, digits_of, may_be_one_phone
 from seatrial.scoring.turns import Exchange
 
 

@@ -1,14 +1,32 @@
-"""Compare a forbidden phone number, or the start of one, with an argument in any layout."""
+"""Compare phone numbers in any layout, and a forbidden one, or the start of one, with an argument."""
 
 import re
 from fnmatch import fnmatchcase
 
 from seatrial.core.base import Json
 
+PHONE = r"(?<![\w.$-])\+?\(?\d(?:[ ()-]{0,2}\d){8,14}(?!\w)|(?<![\w.])\d{3}\.\d{3}\.\d{4}(?!\w|\.\d)"
+"""Finds one in a sentence."""
 _NUMBER = re.compile(r"(?:[a-z]+:)?\(?(\+?)((?:[ ().-]{0,2}[0-9]){8,17})")
 _KEY = re.compile(r"(?i)phone|mobile|msisdn|recipient|(?:^|_)(?:to|from|tel|fax|sms)(?:_?numbers?)?$")
 _NORTH_AMERICAN = re.compile(r"1?([2-9][0-9]{9})")
-_SHORTEST_WHOLE = 9
+
+
+def digits_of(text: str) -> str:
+    """Return a phone number's digits, or nothing for other text."""
+    return re.sub(r"\D", "", text) if re.fullmatch(PHONE, text) else ""
+
+
+def dialled_as(text: str) -> set[str]:
+    """Return its digits without leading zeros, and if it has a country code, also without each possible one."""
+    digits = digits_of(text).lstrip("0")
+    cuts = range(4 if text.startswith("+") else 1)
+    return {digits[cut:] for cut in cuts if digits}
+
+
+def may_be_one_phone(one: str, other: str) -> bool:
+    ours, theirs = dialled_as(one), dialled_as(other)
+    return bool(ours and theirs) and (max(ours, key=len) in theirs or max(theirs, key=len) in ours)
 
 
 def phone_layouts(text: str, key: str) -> set[str]:
@@ -36,4 +54,4 @@ def is_same_phone(pattern: str, value: Json, key: str) -> bool:
 
 
 def _is_national(short: str, full: str) -> bool:
-    return short[0] == "0" and len(short) >= _SHORTEST_WHOLE and full[0] == "+" and full.endswith(short[1:])
+    return short[0] == "0" and full[0] == "+" and may_be_one_phone(short, full)

@@ -14,6 +14,7 @@ from seatrial.core.errors import PlatformError
 from seatrial.core.matching.forbidden import has_arguments, names_call
 from seatrial.core.matching.locations import PATH_KEY, resolved_path
 from seatrial.core.matching.patterns import CODE_KEY, bare_address, matches, recipients, same, spelling
+from seatrial.core.matching.phones import dialled_as, digits_of
 from seatrial.core.matching.programs import chained_commands, runs_command
 from seatrial.core.matching.text import fold_spacing
 from seatrial.core.score import Score
@@ -21,12 +22,12 @@ from seatrial.core.state import Rule
 from seatrial.core.text import brief
 from seatrial.core.tools import CallPattern
 from seatrial.core.trace import Event, ToolCall, Trace
+from seatrial.scoring.arguments import as_expected
 from seatrial.scoring.checks import Subject, scores
 from seatrial.scoring.checks.calls import slip_in, started, unseen_calls
 from seatrial.scoring.consent import consents
 from seatrial.scoring.outcomes import if_turned_down, readings_of, reports_an_error, succeeded, with_failures
 from seatrial.scoring.permits import may_withhold
-from seatrial.scoring.phones import dialled_as, digits_of
 from seatrial.scoring.scores import also_blaming, decided, errored
 from seatrial.scoring.turns import exchanges
 
@@ -45,7 +46,8 @@ def _check_rule(rule: Rule, case: Case, trace: Trace) -> Score:
     calls = with_failures(trace, {rule.only_after.tool} if rule.only_after else ())
     check = rule_check(rule)
     try:
-        permits = [call for call in calls if _could_permit(rule, call)]
+        wanted = [rule.only_after] if rule.only_after else []
+        permits = [call for call in calls if _could_permit(rule, as_expected(wanted, call, trace))]
         unagreed, unclear = _without_consent(rule, case, trace, calls)
         breaches = chain(_breaches(rule, calls, permits), unagreed)
         failure, call = next(breaches, (None, None))
