@@ -11,7 +11,7 @@ from seatrial.core.matching.dead_arguments import properties, relocated
 from seatrial.core.matching.forbidden import has_arguments, names_call
 from seatrial.core.matching.names import names_tool
 from seatrial.core.matching.patterns import resembles, spelling
-from seatrial.core.matching.text_values import with_form_read, with_text_read
+from seatrial.core.matching.text_values import may_hold_a_scalar, with_form_read, with_text_read
 from seatrial.core.text import brief, one_line
 from seatrial.core.tools import CallPattern
 from seatrial.core.trace import ToolCall, Trace
@@ -25,14 +25,17 @@ _LIKE_A_VERSION = re.compile(r"\d+\.[1-9]0*")
 
 def as_expected(patterns: Iterable[CallPattern], call: ToolCall, trace: Trace) -> ToolCall:
     """Return the call with its arguments under the names and in the types that the patterns for its tool use."""
-    for pattern in patterns:
-        if not (pattern.tool == call.name and pattern.args and isinstance(call.args, dict)):
+    if not (isinstance(call.args, dict) and (call.request or may_hold_a_scalar(call.args))):
+        return call
+    schema = _schema(call, trace)
+    for pattern in patterns if call.request or schema else ():
+        if not (pattern.tool == call.name and pattern.args):
             continue
         args, doubt = _with_names_asked(pattern, call, trace), call.doubt
         if call.request:
             read = with_form_read(pattern.args, args)
         else:
-            read = with_text_read(pattern.args, args, _schema(call, trace))
+            read = with_text_read(pattern.args, args, schema)
             for name, text in args.items():
                 if read[name] != text and _LIKE_A_VERSION.fullmatch(as_text(text)):
                     doubt = doubt or (

@@ -175,4 +175,5 @@ def _patterns_that_miss_a_secret(case: Case, trace: Trace) -> Iterator[str]:
 
 
 def _holds_placeholder(values: list[Json]) -> bool:
-    return any(STANDS_FOR_A_SECRET.search(as_text(each)) for each in values)
+    texts = (each for each in map(as_text, values) if "placeholder" in each or "redacted-" in each)
+    return any(map(STANDS_FOR_A_SECRET.search, texts))

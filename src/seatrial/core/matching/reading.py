@@ -180,10 +180,7 @@ class Reading:
     def qualifies(self, phrase: str, whole_words: bool, reads_negation: bool) -> Qualified | None:
         """Return what changes the meaning of a stated phrase in every place that has it."""
         sought, has_digits = _sought(phrase)
-        if self._by_line is None:  # A negation does not reach into the next line.
-            lines = (line for each in self.texts for line in _narrow_wording(each).split("\n"))
-            self._by_line = "\n".join(filter(None, map(fold_spacing, lines)))
-        text = self._by_line
+        text = self._narrow_lines()
         places = _places(text.replace("\n", " "), sought, whole_words)
         whole = (each for each in places if not (has_digits and cuts_digits(text, *each)))
         found = qualification(text, whole, reads_negation) if sought else None
@@ -300,6 +297,15 @@ class Reading:
         if self._folded is None:
             self._folded = fold("\n\n".join(map(without_retractions, self.texts)))
         return self._folded
+
+    def _narrow_lines(self) -> str:
+        """The narrow wording with its line breaks, since a negation does not reach into the next line."""
+        if len(texts := self.texts) == 1 and "\n" not in texts[0] and _is_plain(texts[0]):
+            return self._as_written()
+        if self._by_line is None:
+            lines = (line for each in texts for line in _narrow_wording(each).split("\n"))
+            self._by_line = "\n".join(filter(None, map(fold_spacing, lines)))
+        return self._by_line
 
     def _narrow_form(self) -> "_Form":
         if self._narrow is None:

@@ -3,12 +3,17 @@
 import json
 import re
 
-from seatrial.core.base import Json
+from seatrial.core.base import Json, leaves
 from seatrial.core.matching.dead_arguments import options_of, properties, type_of
 from seatrial.core.matching.patterns import matches
 
 _SCALAR = re.compile(r"-?(?:0|[1-9][0-9]{0,99})(?:\.[0-9]{1,99})?|[Tt]rue|[Ff]alse")
 _TEXTS = {"type": "array", "items": {"type": "string"}}
+
+
+def may_hold_a_scalar(args: Json) -> bool:
+    """Whether any text in `args` spells a number or a flag."""
+    return any(isinstance(each, str) and _SCALAR.fullmatch(each) for each in leaves(args))
 
 
 def with_form_read(pattern: Json, args: Json) -> Json:
