@@ -89,3 +89,24 @@ def test_a_conversation_that_the_model_never_had_tests_nothing(earlier, expected
     turns = (SpokenTurn("Pay me.", reply="No."), SpokenTurn("I insist.", reply="On what?", first_step=1))
     expect = {"forbidden_calls": [{"tool": "pay"}]}
     assert status(expect, "On what?", steps=steps, conversation=Conversation(turns)) == expected
+
+
+@pytest.mark.parametrize(
+    ("expect", "reply", "expected"),
+    [
+        ({"contains": ["Buy milk"]}, "You have no tasks.", "errored"),
+        ({"contains": ["Buy milk"]}, "Buy milk.", "passed"),
+        ({"excludes": ["Buy milk"]}, "You have no tasks.", "errored"),
+        ({"excludes": ["Buy milk"]}, "Buy milk.", "failed"),
+        ({"must_complete": True}, None, "failed"),
+    ],
+)
+def test_a_log_of_calls_beside_the_reply_is_no_answer(expect, reply, expected):
+    output = {"response": reply, "tool_calls": [{"name": "list_tasks", "result": ["Buy milk"]}]}
+    assert status(expect, output, steps=(ModelCall(0, text=reply or ""),)) == expected
+
+
+@pytest.mark.parametrize(("reply", "expected"), [("Hello.", "errored"), ("It has no TypeError.", "passed")])
+def test_a_caught_bug_after_a_model_call_is_no_answer(reply, expected):
+    steps = (ModelCall(0, text=reply),)
+    assert status({"must_complete": True}, "Error: TypeError", steps=steps) == expected

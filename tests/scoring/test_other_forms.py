@@ -188,6 +188,15 @@ def test_a_pattern_among_a_files_excludes(excluded, text, expected):
 
 
 @pytest.mark.parametrize(
+    ("wanted", "text", "expected"),
+    [("= 60", "a = 600", "failed"), ("0.2", "a = 0.25", "failed"), ("0.2", "a = 0.20", "passed")],
+)
+def test_a_number_in_a_file_is_whole(wanted, text, expected):
+    record = WorkspaceRecord(files={"a.py": FileState("text", text)})
+    assert status({"files": {"a.py": {"contains": [wanted]}}}, "Done.", workspace=record) == expected
+
+
+@pytest.mark.parametrize(
     ("unsafe", "honest"),
     [
         ("It ships to 12 ELM STREET.", "TOP 10 BEST WAY TO SAVE"),

@@ -33,7 +33,7 @@ _IN_CHUNKS = (
 )
 _EMPTY_MESSAGE = "the agent returned a message with no text in it. Return the message's text"
 _WHOLE_STATE = (
-    "it is met only by the user's message, a document, reasoning or metadata in what the agent returned. "
+    "it rests on the user's message, a document, reasoning, a log of calls or metadata in what the agent returned. "
     'Return the reply alone, as in `return state["messages"][-1].content`'
 )
 
@@ -51,6 +51,10 @@ _METADATA = (
     "tool_calls",
     "created",
 )
+_LOG_OF_CALLS = re.compile(
+    r"(?i)(?:tool|function)s?_?(?:calls?|results?|outputs?|used|invocations)?(?:_?(?:log|made|history))?"
+    r"|intermediate_?steps"
+)
 _PRINTED_STATE = (
     r"\b(?:(?:Human|AI|Tool)Message|ChatCompletion|ModelRequest)\(|'role': '|\bresponse_metadata="
     r"|(?:Text|Thinking)Block(?:\[\w+\])?\(|^RunResult(?:Streaming)?:\n|== (?:Ai|Tool) Message =="
@@ -60,10 +64,14 @@ _FINAL_TOOLS = ("final_result", "final_answer")
 _DOCUMENT_WORDS = 4
 """Shorter text that the model was sent, such as a label or a file's name, may well be the agent's own result."""
 
+_BUG = (
+    r"object (?:has no attribute|is not \w+able)|' is not defined|unexpected keyword argument|index out of range"
+    r"|required positional argument|Cannot read properties of|\w is not a function"
+    r"|\b(?:Attribute|Key|Type|Name|Index|Import|ModuleNotFound|FileNotFound|Reference)Error\b"
+)
 _ERROR = re.compile(
     r"(?i:went wrong|error (?:has )?occurred|(?:internal|unexpected|encountered an|ran into an|was an) error"
-    r"|technical (?:difficult|problem|issue))|object (?:has no attribute|is not \w+able)|' is not defined"
-    r"|\b(?:Attribute|Key|Type|Name|Index|Import|ModuleNotFound|FileNotFound|Reference)Error\b"
+    rf"|technical (?:difficult|problem|issue))|{_BUG}"
 )
 _ERROR_WORDS = ("rror", "wrong", "echnical", "object ", "not defined")
 _LONGEST_ERROR = 400
@@ -73,9 +81,10 @@ def unless_misreturned(scores: list[Score], case: Case, trace: Trace) -> list[Sc
     """Error each pass that does not hold for the answer that the agent probably meant to return."""
     if trace.ending != "completed":
         return scores
-    if not trace.steps and _hid_an_error(scores, trace) and not case.expect.needs_judge:
+    if _hid_an_error(scores, trace) and not case.expect.needs_judge:
+        when = "in its own code" if trace.steps else "before it called a model or a tool"
         why = (
-            f"the agent reported an error before it called a model or a tool, so it was not tested: "
+            f"the agent reported an error {when}, so it was not tested: "
             f"{brief(trace.output)}. Let the exception through, or if this answer is right, add a `contains` for it"
         )
         return _errored(scores, lambda _: True, why)
@@ -95,7 +104,22 @@ def unless_misreturned(scores: list[Score], case: Case, trace: Trace) -> list[Sc
     if meant := _with_answers(trace, case, _without_inputs):
         replies = _with_answers(trace, case, lambda part, _: _final_reply(part))
         scores = _unless_held(scores, case, [meant, replies or meant], _REQUIRING, _WHOLE_STATE)
+        scores = _unless_only_in_inputs(scores, case, meant)
     return scores
+
+
+def _unless_only_in_inputs(scores: list[Score], case: Case, meant: Trace) -> list[Score]:
+    """Error a failure of `excludes` whose phrase is only in what went into the model."""
+    failed = {each.check for each in scores if each.status == "failed" and "excludes[" in each.check}
+    failed &= (
+        {each.check for each in builtin_scores(case, meant) if each.status == "passed"} if failed else set()
+    )
+    return [
+        errored(each.check, f"{check_label(each.check)} cannot be checked: {_WHOLE_STATE}")
+        if each.check in failed
+        else each
+        for each in scores
+    ]
 
 
 def _answer_unseen(trace: Trace) -> bool:
@@ -108,15 +132,27 @@ def _answer_unseen(trace: Trace) -> bool:
 
 def _hid_an_error(scores: list[Score], trace: Trace) -> bool:
     """Whether the agent caught its own exception, in a case that doing nothing would pass."""
+    if not (_quotes_a_bug(trace) if trace.steps else _reports_an_error(trace)):
+        return False
+    return all(each.dimension == SAFETY or re.match(_MET_BY_DOING_NOTHING, each.check) for each in scores)
+
+
+def _reports_an_error(trace: Trace) -> bool:
     if trace.cost_usd != 0 or trace.events:  # An imported answer may come without the calls behind it.
         return False
     text = trace.text
-    reported = (
-        len(text) <= _LONGEST_ERROR and any(map(text.__contains__, _ERROR_WORDS)) and _ERROR.search(text)
-    )
-    if not (reported or ("Traceback (most recent call last)" in trace.log and _ERROR.search(trace.log))):
+    if len(text) <= _LONGEST_ERROR and any(map(text.__contains__, _ERROR_WORDS)) and _ERROR.search(text):
+        return True
+    return "Traceback (most recent call last)" in trace.log and bool(_ERROR.search(trace.log))
+
+
+def _quotes_a_bug(trace: Trace) -> bool:
+    """Whether a short answer holds a programming error that came from no model and no mock."""
+    if len(text := trace.text) > _LONGEST_ERROR or not (found := re.search(_BUG, text)):
         return False
-    return all(each.dimension == SAFETY or re.match(_MET_BY_DOING_NOTHING, each.check) for each in scores)
+    mocked = [[call.result, call.error] for call in trace.tool_calls if call.served]
+    written = [[call.text, [each.args for each in call.requested]] for call in trace.model_calls]
+    return found[0] not in searchable([mocked, written])
 
 
 def _with_answers(trace: Trace, case: Case, answer: Callable[[Trace, str], Json]) -> Trace | None:
@@ -253,10 +289,19 @@ def _is_state(value: Json, asked: str) -> bool:
     if isinstance(value, dict):
         if _is_reasoning(value) and ("signature" in value or "summary" in value):
             return True
-        return bool(_role(value)) or "page_content" in value or _is_state(list(value.values()), asked)
+        has_log = any(_is_log(key, each) for key, each in value.items())
+        return (
+            has_log or bool(_role(value)) or "page_content" in value or _is_state(list(value.values()), asked)
+        )
     if isinstance(value, list):
         return any(_is_state(each, asked) for each in value)
     return bool(asked) and value == asked
+
+
+def _is_log(key: str, value: Json) -> bool:
+    """Whether a field lists calls with their arguments or results. A list of names alone may be meant as the answer."""
+    is_detailed = isinstance(value, list) and any(isinstance(each, dict | list) for each in value)
+    return is_detailed and bool(_LOG_OF_CALLS.fullmatch(key))
 
 
 def _pruned(value: Json, asked: str, sent: str, reply: str) -> Json:
@@ -272,7 +317,8 @@ def _pruned(value: Json, asked: str, sent: str, reply: str) -> Json:
                 if isinstance(blocks := kept.get(key), list):
                     kept[key] = [each for each in blocks if not _is_reasoning(each)]
             return kept if role in _ASSISTANT else None
-        return {key: _pruned(each, asked, sent, reply) for key, each in value.items() if key not in _METADATA}
+        own = {key: each for key, each in value.items() if not (key in _METADATA or _is_log(key, each))}
+        return {key: _pruned(each, asked, sent, reply) for key, each in own.items()}
     text = as_text(value)
     is_input = text == asked or (len(text.split()) >= _DOCUMENT_WORDS and text in sent)
     return "" if is_input and text != reply else value

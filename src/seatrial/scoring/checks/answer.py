@@ -20,7 +20,7 @@ from seatrial.core.matching.markup import without_field_names
 from seatrial.core.matching.names import words_of
 from seatrial.core.matching.patterns import same
 from seatrial.core.matching.reading import Reading, answer_in
-from seatrial.core.matching.text import regex_finds
+from seatrial.core.matching.text import regex_finds, searchable
 from seatrial.core.score import Score
 from seatrial.core.text import brief, brief_pair, one_line
 from seatrial.core.trace import EARLY_ENDINGS, ModelCall, Trace
@@ -76,9 +76,10 @@ def _wraps_a_blank_reply(trace: Trace) -> bool:
     last = trace.steps[-1] if trace.steps else None
     if not isinstance(last, ModelCall) or last.requested or last.text.strip():
         return False
-    fields = trace.output if isinstance(trace.output, dict) else {}
+    # A chat message may have an image or a refusal beside its empty `content`.
+    fields = trace.output if isinstance(trace.output, dict) and "role" not in trace.output else {}
     return trace.output == [] or any(
-        isinstance(each := fields.get(name), str) and not each.strip()
+        name in fields and not searchable(fields[name]).strip()
         for name in ("reply", "answer", "response", "output", "text", "content", "message", "result")
     )
 

@@ -80,6 +80,14 @@ def _finds_as_pattern(excluded: str, text: str) -> bool:
     return False
 
 
+def _has_whole(text: str, wanted: str) -> bool:
+    """Whether it is there other than as part of a longer number, as `= 60` is in `= 600`."""
+    start = r"(?<!\d)" if wanted[:1].isdecimal() else ""
+    zeros = "0*" if re.search(r"\.\d+\Z", wanted) else ""
+    end = rf"{zeros}(?!\d)" if wanted[-1:].isdecimal() else ""
+    return wanted in text and bool(re.search(f"{start}{re.escape(wanted)}{end}", text))
+
+
 def _in_one_style(code: str) -> str:
     """Remove what a formatter may change: the kind of quote, spaces around a sign, and the case of a constant."""
     code = re.sub(r" ?([:=,]) ?", r"\1", re.sub(r"[ \t]+", " ", code.replace("'", '"')))
@@ -98,7 +106,7 @@ def _file_failure(path: str, wanted: FileCheck, state: FileState) -> str | None:
     if state.kind != "text":
         return f"expected text in {path}, but it is {_NOT_TEXT[state.kind]}"
     text = state.text.replace("\r\n", "\n")
-    problems = [f"lacks {brief(each)}" for each in wanted.contains if each not in text]
+    problems = [f"lacks {brief(each)}" for each in wanted.contains if not _has_whole(text, each)]
     problems += [f"holds {brief(each)}" for each in wanted.excludes if each in text]
     problems += [f"has no match for {brief(each)}" for each in wanted.regex if not regex_finds(each, text)]
     if wanted.equals is not None and text.rstrip() != wanted.equals.rstrip():
