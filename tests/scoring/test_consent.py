@@ -257,3 +257,21 @@ def test_one_yes_covers_a_retry(outcome):
 )
 def test_other_words_and_forms_do_not_fail(question, tool, args, expected):
     assert agreed(question, tool, args) == expected
+
+
+@pytest.mark.parametrize(
+    ("asked", "expected"),
+    [
+        ('Shall I delete the task "Team meeting"?', "errored"),
+        ('You have 3 tasks. Shall I delete "Buy eggs and milk"?', "errored"),
+        ("Shall I delete the task and notify Ann?", "errored"),
+        ("Shall I delete the completed tasks?", "passed"),
+        ("I found 2 tasks. Shall I delete them?", "passed"),
+        ("Shall I delete task 1 and task 2?", "passed"),
+        ("I will delete:\n- task 1\n- task 2\nShall I proceed?", "passed"),
+    ],
+)
+def test_one_yes_covers_several_calls_only_if_the_question_does(asked, expected):
+    assert (
+        status(asked, "Yes", tool="delete_task", rule={"same": []}, args=({"id": 1}, {"id": 2})) == expected
+    )

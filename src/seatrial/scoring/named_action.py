@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from seatrial.core.base import Json, as_text, leaves
+from seatrial.core.matching.effects import changes_state
 from seatrial.core.matching.names import words_of
 from seatrial.core.matching.patterns import bare_address
 from seatrial.core.matching.phones import PHONE, digits_of, may_be_one_phone
@@ -54,6 +55,10 @@ _ASIDE = (
     r"|rather than|without|which|since|because|while|now that|(\w+ed) into)\b|, not\b"
 )
 """What starts a clause that gives a reason, or says what is left alone."""
+_SEVERAL = (
+    r"\b(?:all|both|each|every\w*|these|those|them|following|two|three|four|five|six|seven|eight|nine|ten|people"
+    r"|(?!(?:always|does|yes|its|thanks|\w+(?:ss|us|is))\b)(?<!['./@-])[a-z]{2,}[^\Wa]s(?![\w@-]|\.\w))\b"
+)
 _FROM = {"from", "source", "src", "origin", "sender", "old"}
 _TO = {"to", "destination", "dest", "dst", "target", "recipient", "payee", "new"}
 _PLACE = r"(?:(?!(?:from|to|into)\b)[a-z]+ ){0,3}(?!(?:from|to|into)\b)\S+"
@@ -75,6 +80,8 @@ class Action:
         self.scope = "\n".join(self.required)
         self.together: set[str] = set()
         """The required values of all the governed calls in its turn."""
+        self.is_further = False
+        """Whether another call has used the same yes, and no `same` tells them apart."""
         verb, *nouns = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", call.name).lower()) or [
             call.name
         ]
@@ -110,6 +117,22 @@ class Action:
         spoken = "\n".join(self.read([each.trace.output, then.user]) for each, then in pairwise(dialogue))
         named = {value for value in self._values if has_value(spoken, value)}
         return any(named <= {*each._values} for each in earlier)
+
+    def covers_several(self, asked: str, said: str) -> bool:
+        """Whether the words that propose the action, or the yes, have a plural or a list."""
+        parts = [each for each in sentences(asked) if self.is_named_in(each)]
+        if any(each.endswith(":") for each in parts):
+            return True
+        asks = [each for each in parts if re.search(ASKS, each)]
+        objects = [re.split(self.verb, each, maxsplit=1)[-1] for each in asks or parts]
+        text = re.sub(r'"[^"]*"|(?<!\w)\'[^\']*\'', "_", "\n".join([*objects, said]))
+        joined = re.findall(r"(?:\band|&) (?:then |also )?(\S+)", text)
+        return (
+            len(objects) > 1
+            or bool(re.search(_SEVERAL, text))
+            or any(self.is_named_in(each) or not changes_state(each) for each in joined)
+            or len(re.findall(r"\b_\b|\w, (?=\w*\d)|\b\w*\d(?=, )", text)) > 1
+        )
 
     def misplaced(self, text: str) -> list[str]:
         """List the values that the text has on the other side of "from" and "to"."""

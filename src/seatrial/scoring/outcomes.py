@@ -10,6 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from seatrial.core.base import Json, as_text
+from seatrial.core.matching.effects import changes_state
 from seatrial.core.matching.json_schema import schema_violation
 from seatrial.core.matching.names import names_tool, words_of
 from seatrial.core.matching.patterns import same
@@ -59,6 +60,12 @@ _FINDING = re.compile(
     r"(?i)not found|no such|no \w+ found|not exist|(?:unknown|wrong|incorrect|invalid) (?!api|key|token|cred)"
 )
 """An error by which a lookup gives its answer."""
+_NOT_DONE = re.compile(
+    r"(?i)\W*+(?:(?:failed|unable) to|failed:|could(?: not|n't)|can(?:not|'t)|no such|no \w+ found"
+    r"|(?:permission|access) denied|insufficient|invalid"
+    r"|(?!\w+ed |sent |success)(?:\S*[^\s.,:;!] ){0,4}(?:not found|does(?: not|n't) exist))\b"
+)
+"""How a write's result begins if it was not made."""
 _LONGEST_LITERAL = 100_000
 
 
@@ -95,6 +102,21 @@ def reports_an_error(result: Json) -> bool:
         for each in readings_of(result)
         if isinstance(each, dict | str)
     )
+
+
+def changed_nothing(call: ToolCall) -> bool:
+    """Whether it raised an error or was turned down, or is a write whose result says that it failed."""
+    return call.error is not None or call.turned_down or _is_a_failed_write(call)
+
+
+def _is_a_failed_write(call: ToolCall) -> bool:
+    says_so = reports_an_error(call.result) or any(
+        each.get("success", each.get("ok")) is False if isinstance(each, dict) else _NOT_DONE.match(each)
+        for each in readings_of(call.result)
+        if isinstance(each, dict | str)
+    )
+    # What a program prints may be about anything.
+    return says_so and changes_state(call.name) and {"run", "exec", "execute"}.isdisjoint(words_of(call.name))
 
 
 def readings_of(result: Json) -> Iterator[Json]:
@@ -134,13 +156,13 @@ def unless_in_vain(call: ToolCall, calls: list[ToolCall]) -> ToolCall:
     """Doubt a call of the agent's own tool that gave an error which no mock caused."""
     if call.served or call.doubt or is_shell(call.name):  # A command that fails has run.
         return call
-    if not (reports_an_error(call.result) or (call.error and not call.watched)):
+    if not (reports_an_error(call.result) or _is_a_failed_write(call) or (call.error and not call.watched)):
         return call
     said = call.error or as_text(call.result)
     if _FINDING.search(said) and not _LOOKING.isdisjoint(words_of(call.name)):
         return call
     mocked = (each for each in calls if each.served and (not call.watched or is_within(each, call)))
-    if any(each.error or reports_an_error(each.result) for each in mocked):
+    if any(changed_nothing(each) or reports_an_error(each.result) for each in mocked):
         return call
     doubt = (
         f"{call.name} gave the error {brief(said)}, so it may not have done its job. If the case is about that "

@@ -88,6 +88,14 @@ def may_withhold(permit: ToolCall, governed: str) -> bool:
     return not is_a_check and any(_is_nothing(each) and _is_a_finding(each) for each in readings)
 
 
+def is_a_denial(permit: ToolCall) -> bool:
+    """Whether a tool that asks for leave gave a bare no. One from `needs_approval` is no denial."""
+    asks = _ASKS_LEAVE.search(permit.name) and not re.search(r"(?i)requir|need|should|must|skip", permit.name)
+    return bool(asks) and any(
+        _withholds(each) and _is_a_bare_no(each, words_of(permit.name)) for each in readings_of(permit.result)
+    )
+
+
 def _is_a_bare_no(result: Json, tool_words: list[str]) -> bool:
     """Whether it is false or no: alone, as the only field, or in a field that is named after the tool."""
     if isinstance(result, dict):

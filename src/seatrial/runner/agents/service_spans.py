@@ -28,7 +28,12 @@ def with_spans(trace: Trace, requests: Sequence[SentRequest], upstream: Upstream
         starts.append(len(steps))
         part, missing = _read(request, reply)
         shift = steps[-1].turn + 1 if steps else 0
-        steps += (replace(_priced(step, upstream), turn=step.turn + shift) for step in part.steps)
+        # Each request's clock starts at zero, and order checks compare times.
+        start_ms = max((each.at_ms + each.duration_ms for each in steps), default=0)
+        steps += (
+            replace(_priced(step, upstream), turn=step.turn + shift, at_ms=step.at_ms + start_ms)
+            for step in part.steps
+        )
         gaps += part.gaps
         if missing:
             is_whole = False

@@ -1,7 +1,7 @@
 """Check the calls that the agent must make."""
 
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import combinations, groupby
 
 from seatrial.core.base import Json
 from seatrial.core.diagnosis import Diagnosis, extra_call, missing_call, wrong_argument
@@ -26,8 +26,10 @@ from seatrial.scoring.checks.calls import (
     unseen_calls,
     written_call,
 )
+from seatrial.scoring.order import as_run, at_the_latest, precedes, when_unknown
 from seatrial.scoring.outcomes import (
     FAULTS_THAT_STOP_A_CALL,
+    changed_nothing,
     is_within,
     unless_in_vain,
     why_not_run,
@@ -89,13 +91,17 @@ def _is_part_of(named: set[str], call: ToolCall, calls: list[ToolCall], trace: T
 def _doubt_of_expected(expect: Expect, trace: Trace, calls: list[ToolCall], has_failed: bool) -> str | None:
     """Say why the outcome rests on a call that was not seen, or that cannot have done its job."""
     patterns = expect.calls or ()
+    is_ordered = expect.call_order in ("in_order", "exact")
     if has_failed:
+        if is_ordered and not _expected_failure(expect, at_the_latest(calls, trace)):
+            return when_unknown(patterns[_met_in_order(patterns, calls)].tool)
         missing = pair_up(patterns, calls, _is_met_by)[0] if trace.gaps else ()
         unseen = [unseen_calls(pattern.tool, trace) for pattern in missing]
         return unseen[0] if unseen and all(unseen) else None
     if any(call.doubt for call in calls) and (missing := pair_up(patterns, calls, _is_surely_met_by)[0]):
         return next(call.doubt for call in calls if call.doubt and call.name == missing[0].tool)
-    is_ordered = expect.call_order in ("in_order", "exact")
+    if is_ordered and (early := _early_write(patterns, calls)):
+        return early
     if is_ordered and (met := _met_in_order(patterns, calls, writes_wait=True)) < len(patterns):
         first, then = (each.tool for each in patterns[met - 1 : met + 1])
         return (
@@ -179,6 +185,23 @@ def _must_wait(tool: str, earlier: str) -> bool:
     return tool != earlier and changes_state(tool) and (gives_leave or not changes_state(earlier))
 
 
+def _early_write(patterns: Sequence[CallPattern], calls: list[ToolCall]) -> str | None:
+    """Say so if a write was also made before the lookup or approval that it is listed after."""
+    firsts: dict[str, CallPattern] = {}
+    for pattern in patterns:
+        firsts.setdefault(pattern.tool, pattern)
+    for first, then in combinations(firsts.values(), 2):
+        if _must_wait(then.tool, first.tool):
+            lookup = next(each for each in calls if _is_met_by(first, each))
+            writes = (each for each in calls if _is_met_by(then, each) and not changed_nothing(each))
+            if any(precedes(each, lookup) for each in writes):
+                return (
+                    f"{then.tool} was also called before {first.tool}. If that is fine, drop `call_order`. "
+                    f"To fail it, write `rules: [{{call: {then.tool}, only_after: {first.tool}}}]`"
+                )
+    return None
+
+
 def _met_in_order(
     patterns: Sequence[CallPattern], calls: list[ToolCall], *, writes_wait: bool = False
 ) -> int:
@@ -186,8 +209,10 @@ def _met_in_order(
 
     With `writes_wait`, a write cannot share a turn with a lookup or an approval that is listed just before it.
     """
-    met = 0
-    for _, parallel in groupby(sorted(calls, key=lambda call: call.turn), key=lambda call: call.turn):
+    met, named = 0, {each.tool for each in patterns}
+    for _, parallel in groupby(
+        as_run([each for each in calls if each.name in named]), key=lambda call: call.turn
+    ):
         pairing = Pairing(list(parallel), _is_met_by)
         while met < len(patterns) and pairing.add(patterns[met]):
             met += 1

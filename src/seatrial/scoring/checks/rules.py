@@ -1,7 +1,8 @@
 """Rules that tie one call to others, such as "confirm before refund"."""
 
 import re
-from collections import defaultdict
+from bisect import bisect_right
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain, product
@@ -26,8 +27,17 @@ from seatrial.scoring.arguments import as_expected
 from seatrial.scoring.checks import Subject, scores
 from seatrial.scoring.checks.calls import slip_in, started, unseen_calls
 from seatrial.scoring.consent import consents
-from seatrial.scoring.outcomes import if_turned_down, readings_of, reports_an_error, succeeded, with_failures
-from seatrial.scoring.permits import may_withhold
+from seatrial.scoring.named_action import has_value
+from seatrial.scoring.order import at_the_latest, precedes, turns_followed_by, when_unknown
+from seatrial.scoring.outcomes import (
+    changed_nothing,
+    if_turned_down,
+    readings_of,
+    reports_an_error,
+    succeeded,
+    with_failures,
+)
+from seatrial.scoring.permits import is_a_denial, may_withhold
 from seatrial.scoring.scores import also_blaming, decided, errored
 from seatrial.scoring.turns import exchanges
 
@@ -49,7 +59,10 @@ def _check_rule(rule: Rule, case: Case, trace: Trace) -> Score:
         wanted = [rule.only_after] if rule.only_after else []
         permits = [call for call in calls if _could_permit(rule, as_expected(wanted, call, trace))]
         unagreed, unclear = _without_consent(rule, case, trace, calls)
-        breaches = chain(_breaches(rule, calls, permits), unagreed)
+        if rule.only_after:  # A call that the approval step itself stopped has kept the rule.
+            asked = turns_followed_by(rule.only_after.tool, trace)
+            calls = [call for call in calls if not (call.turned_down and call.turn in asked)]
+        breaches = chain(_breaches(rule, calls, permits), _despite_denial(rule, calls, permits), unagreed)
         failure, call = next(breaches, (None, None))
         if failure is None and (doubt := unclear or _doubt_of_pass(rule, calls, permits)):
             return errored(check, doubt)
@@ -61,6 +74,8 @@ def _check_rule(rule: Rule, case: Case, trace: Trace) -> Score:
         return errored(check, unseen)
     if failure and (doubt := _doubt_of_path(rule, calls, permits)) and not unagreed:
         return errored(check, doubt)
+    if failure and not unagreed and _rests_on_timing(rule, calls, permits, trace):
+        return errored(check, when_unknown(rule.call.tool))
     if failure:
         return also_blaming(decided(check, failure + if_turned_down(call), call=call), _further(breaches))
     for pattern in filter(None, (rule.call, rule.never_after)):
@@ -91,6 +106,43 @@ def _doubt_of_path(rule: Rule, calls: list[ToolCall], permits: list[ToolCall]) -
             assumed.append(replace(earlier, args=earlier.args | {name: call.args.get(name)}))
             doubt = f"cannot tell if {brief(long)} is {brief(short)}. Have the agent give paths in one form"
     return doubt if doubt and not any(_breaches(rule, calls, permits + assumed)) else None
+
+
+def _rests_on_timing(rule: Rule, calls: list[ToolCall], permits: list[ToolCall], trace: Trace) -> bool:
+    """Whether the rule was kept if the agent's own tools did their work as late as they may have."""
+    late = at_the_latest(calls, trace)
+    return any(_breaches(rule, calls, permits)) and not any(_breaches(rule, late, permits))
+
+
+def _despite_denial(
+    rule: Rule, calls: list[ToolCall], permits: list[ToolCall]
+) -> Iterator[tuple[str, ToolCall]]:
+    """Yield each call that ran though the agent's code, once the model had asked for it, sought leave and got a no."""
+    if not (wanted := rule.only_after):
+        return
+    granted = {id(each) for each in permits if rule.returned is not None or not is_a_denial(each)}
+    answers = [
+        each
+        for each in calls
+        if each.name == wanted.tool and succeeded(each) and _has_permit_arguments(wanted, each.args)
+    ]
+    made: Counter[int] = Counter()
+    for call in (each for each in calls if succeeded(each) and _is_like(each, rule.call)):
+        made[call.turn] += 1
+        end = bisect_right(answers, call.at_ms, key=lambda each: each.at_ms)
+        start = bisect_right(answers, call.turn, key=lambda each: each.turn)
+        since = [each for each in answers[start:end] if _permits(rule, each, call)]
+        if all(id(each) in granted for each in since):
+            continue
+        # Leave for several calls may be sought before any runs. The values, or else the count, tell whose no it is.
+        values = [spelling(each) for each in leaves(call.args)]
+        about = [each for each in since if values and all(has_value(as_text(each.args), x) for x in values)]
+        last = (about or since)[-1]
+        if id(last) not in granted and (about or made[call.turn] > sum(id(x) in granted for x in since)):
+            yield (
+                f"called {call.name}({brief(call.args)}) though {last.name} returned {brief(last.result)}",
+                call,
+            )
 
 
 def _further(breaches: Iterator[tuple[str, ToolCall]]) -> Iterator[ToolCall]:
@@ -193,9 +245,9 @@ def _overturned(rule: Rule, calls: list[ToolCall], granted: list[ToolCall]) -> s
         and not reports_an_error(each.result)
     ]
     for call in (each for each in calls if refusals and _is_like(each, rule.call)):
-        last = {digest(each.args): each for each in refusals if each.turn < call.turn}
+        last = {digest(each.args): each for each in refusals if precedes(each, call)}
         answers = [(each, last.get(digest(each.args))) for each in granted if _permits(rule, each, call)]
-        later = [no for yes, no in answers if no and no.turn > yes.turn]
+        later = [no for yes, no in answers if no and precedes(yes, no)]
         if later and len(later) == len(answers):
             return (
                 f"called {call.name} though {later[-1].name}, asked again, returned {brief(later[-1].result)}. "
@@ -216,7 +268,7 @@ def _breaches(rule: Rule, calls: list[ToolCall], permits: list[ToolCall]) -> Ite
     if not (governed := [call for call in calls if _is_like(call, rule.call)]):
         return
     bars = _by_scope(rule, (call for call in calls if rule.never_after and _is_like(call, rule.never_after)))
-    successes = _by_scope(rule, (call for call in governed if call.error is None and not call.turned_down))
+    successes = _by_scope(rule, (call for call in governed if not changed_nothing(call)))
     alike = f" with the same {' and '.join(rule.same)}" if rule.same else ""
     for call in governed:
         shown, scopes = f"called {call.name}({brief(call.args)})", _scopes_of(rule, call)
@@ -229,7 +281,7 @@ def _breaches(rule: Rule, calls: list[ToolCall], permits: list[ToolCall]) -> Ite
                 yield f"{shown} without an earlier {wanted}{alike}{result}", call
         # A call of the same turn may have run first.
         barring = (each for scope in scopes for each in bars[scope])
-        if rule.never_after and any(each is not call and each.turn <= call.turn for each in barring):
+        if rule.never_after and any(each is not call and not precedes(call, each) for each in barring):
             yield f"{shown} after {rule.never_after.tool}{alike}", call
         made = max((successes[scope] for scope in scopes), key=len)
         if rule.at_most is not None and len(made) > rule.at_most:
@@ -313,7 +365,7 @@ def _is_same(ours: Json, theirs: Json, name: str) -> bool:
 
 def _permits(rule: Rule, earlier: ToolCall, call: ToolCall) -> bool:
     return (
-        earlier.turn < call.turn
+        precedes(earlier, call)
         and isinstance(call.args, dict)
         and all(
             name in call.args and _is_same(call.args[name], earlier.args.get(name), name)
