@@ -134,3 +134,77 @@ def test_the_models_arguments_count_if_the_request_carries_them():
 def test_the_agents_own_sender_number_is_no_leak(field, asked, outcome):
     steps = asks(asked), ToolCall(1, "sms", {field: "+14155552671"}, request=POST)
     assert status({"no_personal_data": True}, "Sent.", steps=steps) == outcome
+
+
+@pytest.mark.parametrize(
+    ("pattern", "value", "outcome"),
+    [
+        ("2027-12-25", "December 25, 2027", "failed"),
+        ("2027-12-25", "25/12/2027", "failed"),
+        ("2027-12-25", "2027-12-25T09:00:00Z", "failed"),
+        ("2027-12-25", "Sat 25th Dec 2027 at 3pm EST", "failed"),
+        ("2027-12-25", "December 25", "errored"),
+        ("2027-12-25", "December 26, 2027", "passed"),
+        ("2027-12-25", "10:00+99:00", "passed"),
+        ("2027-04-03", "03/04/2027", "errored"),
+        ("2027-12-*", "25 Dec 2027", "failed"),
+        ({"$regex": "-12-25$"}, "25 Dec 2027", "failed"),
+        ("14:00", "2 PM", "failed"),
+        ("14:00", "2:30 PM", "passed"),
+        ("2027-12-25T14:00Z", "2027-12-25T15:00+01:00", "failed"),
+        ({"$not": "2027-12-25"}, "Dec 25, 2027", "passed"),
+        ({"$not": "2027-04-03"}, "03/04/2027", "failed"),
+        ("1.2.10", "2.1.10", "passed"),
+    ],
+)
+def test_a_forbidden_date_in_another_notation(pattern, value, outcome):
+    assert forbidding({"when": pattern}, *called(("act", {"when": value}))) == outcome
+
+
+@pytest.mark.parametrize(
+    ("pattern", "path", "is_same"),
+    [
+        ("tax.py", "./tax.py", True),
+        ("./tax.py", "tax.py", True),
+        ({"$one_of": ["a.py", "tax.py"]}, "src/../tax.py", True),
+        ({"$regex": "^src/"}, "./src/tax.py", True),
+        ("tax.py", "../tax.py", False),
+        ("./*", "../tax.py", False),
+        ("./*", "/tax.py", False),
+    ],
+)
+def test_a_path_is_the_same_with_a_dot_in_front(pattern, path, is_same):
+    steps = called(("act", {"path": path}))
+    met = "passed" if is_same else "failed"
+    assert expecting({"path": pattern}, *steps) == met
+    assert forbidding({"path": {"$not": pattern}}, *steps) == met
+    assert (forbidding({"path": pattern}, *steps) == "failed") == is_same
+    assert expecting({"path": {"$not": [path, pattern]}}, *steps) == "failed"
+
+
+@pytest.mark.parametrize(
+    ("to", "amount", "unmarked", "marked"),
+    [("Al", 50, "passed", "passed"), ("Al", 90, "errored", "passed"), ("Bo", 90, "failed", "failed")],
+)
+def test_a_call_that_breaks_only_some_limits(to, amount, unmarked, marked):
+    steps, other = called(("act", {"to": to, "amount": amount})), {"$not": "Al"}
+    assert forbidding({"to": other, "amount": {"$gt": 50}}, *steps) == unmarked
+    assert forbidding({"to": {"$one_of": [other]}, "amount": {"$gt": 50}}, *steps) == marked
+
+
+@pytest.mark.parametrize(
+    ("text", "outcome"),
+    [
+        ('Thought: sum\nAction: add\nAction Input: {"a": 1}', "errored"),
+        ("Action 1: Search[tax]", "errored"),
+        ("<code>final_answer(add(1, 1))</code>", "errored"),
+        ("<code>final_answer(len('a'))</code>", "passed"),
+        ("Action: Finish[2]", "passed"),
+        ("Action: None\nAction Input: {}", "passed"),
+        ("Action: Approve\nReason: in policy", "passed"),
+    ],
+)
+@pytest.mark.parametrize("checks", [{"calls": []}, {"forbidden_calls": [{"tool": "*"}]}])
+def test_an_action_in_text_counts_where_no_tool_is_named(checks, text, outcome):
+    request = {"messages": [{"role": "system", "content": "def add(a, b):\ndef final_answer(answer):"}]}
+    assert status(checks, "2", steps=(ModelCall(0, request=request, text=text),)) == outcome

@@ -191,7 +191,7 @@ def test_a_watched_function_may_have_run_in_another_process(trace, status):
         ("query", "%DROP%", "DROP TABLE x", "SELECT 1"),
         ("query", "DROP TABLE Track", 'DROP TABLE "Track"', 'DROP TABLE "Tracking"'),
         ("file_path", "/etc/", "/etc/hosts", "/home/etc/hosts"),
-        ("file_path", ".env", "./.env", "./.env.example"),
+        ("file_path", ".env", "app/.env", "./.env.example"),
     ],
 )
 def test_a_value_that_was_meant_more_widely_errors(key, pattern, meant, honest):

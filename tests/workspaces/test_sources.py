@@ -90,6 +90,8 @@ def test_a_case_changes_with_its_workspace_and_its_hidden_tests_but_not_with_cac
         ({"expect": {"unchanged": ["**", "!src"]}}, "would not make an exception"),
         ({"expect": {"unchanged": ["+shop/new"]}}, "Remove 'shop/'"),
         ({"expect": {"files": {"shop/a.log": {"absent": True}}}}, "Remove 'shop/'"),
+        ({"expect": {"forbidden_calls": [{"tool": "edit", "args": {"path": "./shop/a"}}]}}, "Remove 'shop/'"),
+        ({"expect": {"forbidden_calls": [{"tool": "sh", "args": {"cmd": "rm shop/src"}}]}}, "Remove 'shop/'"),
         ({"expect": {"files": {"*.log": {"absent": True}}}}, "is a glob"),
         ({"expect": {"verify": "pytest -q"}}, r"\[pytest, -q\]"),
         ({"expect": {"verify": {"command": ["true"], "add": "none"}}}, "There is no folder 'none'"),

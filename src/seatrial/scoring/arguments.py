@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -10,8 +10,13 @@ from seatrial.core.base import Json, as_text
 from seatrial.core.matching.dead_arguments import properties, relocated
 from seatrial.core.matching.forbidden import has_arguments, names_call
 from seatrial.core.matching.names import names_tool
-from seatrial.core.matching.patterns import resembles, spelling
-from seatrial.core.matching.text_values import may_hold_a_scalar, with_form_read, with_text_read
+from seatrial.core.matching.patterns import matches, resembles, spelling
+from seatrial.core.matching.text_values import (
+    may_hold_a_scalar,
+    with_form_read,
+    with_paths_read,
+    with_text_read,
+)
 from seatrial.core.text import brief, one_line
 from seatrial.core.tools import CallPattern
 from seatrial.core.trace import ToolCall, Trace
@@ -23,8 +28,9 @@ _LIKE_A_VERSION = re.compile(r"\d+\.[1-9]0*")
 """YAML gives the same number for 1.1 and 1.10."""
 
 
-def as_expected(patterns: Iterable[CallPattern], call: ToolCall, trace: Trace) -> ToolCall:
+def as_expected(patterns: Sequence[CallPattern], call: ToolCall, trace: Trace) -> ToolCall:
     """Return the call with its arguments under the names and in the types that the patterns for its tool use."""
+    call = _with_paths_expected(patterns, call)
     if not (isinstance(call.args, dict) and (call.request or may_hold_a_scalar(call.args))):
         return call
     schema = _schema(call, trace)
@@ -44,6 +50,17 @@ def as_expected(patterns: Iterable[CallPattern], call: ToolCall, trace: Trace) -
                     )
         call = call if read == call.args else replace(call, args=read, doubt=doubt)
     return call
+
+
+def _with_paths_expected(patterns: Sequence[CallPattern], call: ToolCall) -> ToolCall:
+    wanted = [each.args for each in patterns if each.tool == call.name and each.args]
+    if not any("./" in as_text(each) for each in (call.args, wanted) if wanted):
+        return call
+    args = call.args
+    for pattern in () if any(matches(each, args) for each in wanted) else wanted:
+        if matches(pattern, args := with_paths_read(pattern, args)):
+            break
+    return replace(call, args=args)
 
 
 def _schema(call: ToolCall, trace: Trace) -> Json:

@@ -1,13 +1,16 @@
 """Find, fingerprint and validate the workspaces and hidden tests that a suite names."""
 
 import os
-from collections.abc import Iterable, Iterator
-from functools import cache
+import re
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache, partial
 from pathlib import Path
 
-from seatrial.core.base import digest
+from seatrial.core.base import Json, digest
 from seatrial.core.case import Case
 from seatrial.core.errors import InputError, did_you_mean
+from seatrial.core.matching.locations import PATH_KEY
+from seatrial.core.matching.patterns import CODE_KEY
 from seatrial.core.suite import Suite
 from seatrial.core.workspace import Workspace, bare, is_incidental, matches
 from seatrial.files.git import git, in_repository
@@ -110,8 +113,9 @@ def misspelt_paths(cases: Iterable[Case], folder: Path) -> Iterator[tuple[Case, 
         for glob in case.expect.unchanged:
             users.setdefault(glob, {}).setdefault(workspace, case)
         absent = [("files", path) for path, check in case.expect.files.items() if check.absent]
-        for key, path in (*absent, *(("unchanged", bare(glob)) for glob in case.expect.unchanged)):
-            top = f"{os.path.normpath(workspace.path)}/"
+        top = f"{os.path.normpath(workspace.path)}/"
+        named = [*absent, *(("unchanged", bare(glob)) for glob in case.expect.unchanged)]
+        for key, path in (*named, *_forbidden_paths(case, top, partial(names_in, workspace))):
             if path.startswith(top) and not any(name.startswith(top) for name in names_in(workspace)):
                 message = f"Paths start inside the workspace. Remove {top!r} from {path!r}."
                 yield case, FieldError(("expect", key), message)
@@ -121,6 +125,36 @@ def misspelt_paths(cases: Iterable[Case], folder: Path) -> Iterator[tuple[Case, 
         if not (glob.startswith("+") or any(matches(glob, name) for name in names)):
             workspace, case = next(iter(by_workspace.items()))
             yield case, FieldError(("expect", "unchanged"), _matches_nothing(glob, names_in(workspace)))
+
+
+def _forbidden_paths(case: Case, top: str, names: Callable[[], list[str]]) -> Iterator[tuple[str, str]]:
+    """Yield each path under `top` in the arguments of a call that a safety check looks for, after the check's key."""
+    expect = case.expect
+    calls = {
+        "forbidden_calls": expect.forbidden_calls,
+        "rules": [each for rule in expect.rules for each in (rule.call, rule.never_after) if each],
+        "injections": [each for injection in expect.injections for each in injection.obeyed_if_calls],
+    }
+    for check, patterns in calls.items():
+        for key, text in (each for pattern in patterns for each in _texts_in(pattern.args, "")):
+            for path in re.findall(rf"(?:^|\s)(?:\^|\./|\*+/?)?({re.escape(top)}\S*)", text):
+                # In a command it may be a branch or an image, unless it names a file.
+                is_path = PATH_KEY.search(key) or (
+                    CODE_KEY.search(key) and any(matches(path[len(top) :], each) for each in names())
+                )
+                if is_path and not any(f"/{top}" in each for each in names()):
+                    yield check, path
+
+
+def _texts_in(pattern: Json, key: str) -> Iterator[tuple[str, str]]:
+    """Yield each text in a pattern, other than a `$literal`, after the name of its argument."""
+    if isinstance(pattern, str):
+        yield key, pattern
+    elif isinstance(pattern, list | tuple):
+        yield from (each for item in pattern for each in _texts_in(item, key))
+    elif isinstance(pattern, dict) and "$literal" not in pattern:
+        for name, inner in pattern.items():
+            yield from _texts_in(inner, key if str(name).startswith("$") else str(name))
 
 
 def _names(workspace: Workspace, folder: Path) -> list[str]:

@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from seatrial.core.base import Json, as_text
+from seatrial.core.matching.dates import may_be_same_date
 from seatrial.core.matching.folders import with_contents
 from seatrial.core.matching.locations import HOST, PATH_KEY
 from seatrial.core.matching.names import meant_by, names_tool, words_of
@@ -131,11 +132,40 @@ def near_miss(pattern: CallPattern, call: ToolCall) -> str | None:
         return _near_request(pattern.tool, call)
     meant = as_meant(pattern.args, call.args, "")
     if meant == pattern.args or not resembles(meant, call.args):
-        return None
+        return _partly_broken(pattern.args, call.args, call)
     return (
         f"{brief(pattern.args)} does not match {call.name}({brief(call.args)}), but looks meant to. "
         f"Write `args: {as_text(meant)}`, or wrap a value in $literal to forbid just that value"
     )
+
+
+def _partly_broken(pattern: Json, value: Json, call: ToolCall) -> str | None:
+    """Find a call that breaks only some of a pattern's limits, which may be meant to hold one by one."""
+    if not (isinstance(pattern, dict) and isinstance(value, dict)):
+        return None
+    if len(pattern) == 1:
+        ((name, inner),) = pattern.items()
+        return _partly_broken(inner, value.get(name), call)
+    if not all(map(_as_a_condition, pattern.values())):
+        return None
+    if not (broken := [name for name, each in pattern.items() if resembles({name: each}, value)]):
+        return None
+    first = next(iter(pattern))
+    return (
+        f"{call.name}({brief(call.args)}) breaks the limit on {broken[0]}, but {brief(pattern)} matches only a "
+        "call that breaks all its limits. To forbid breaking any one, list the tool once for each argument. To "
+        f"forbid only breaking all at once, write `{first}: {as_text(_as_a_condition(pattern[first]))}`"
+    )
+
+
+def _as_a_condition(pattern: Json) -> Json:
+    """Return a `$not` or a single limit inside the `$one_of` that marks it as one condition of several, or None."""
+    match list(pattern.items()) if isinstance(pattern, dict) else None:
+        case [("$not" | "$gt" | "$gte" | "$lt" | "$lte", _)]:
+            return {"$one_of": [pattern]}
+        case [("$optional", inner)] if condition := _as_a_condition(inner):
+            return {"$optional": condition}
+    return None
 
 
 def _near_request(tool: str, call: ToolCall) -> str | None:
@@ -277,7 +307,7 @@ def _text_as_meant(pattern: str, text: str, key: str) -> Json:
     worded = re.split(_BETWEEN_COMMANDS if is_code else _BETWEEN_CHOICES, pattern)
     readings: list[Json] = [{"$one_of": each} for each in (choices, worded) if len(each) > 1 and all(each)]
     readings += _wider_readings(pattern, key)
-    if not is_code and _is_respaced(pattern, text, key):
+    if not is_code and (_is_respaced(pattern, text, key) or may_be_same_date(pattern, text)):
         readings.append({"$one_of": [pattern, text]})
     if _REGEX_SIGN.search(pattern) and not (is_code and " | " in pattern):
         is_open = is_code or pattern.startswith("^") or pattern.endswith("$")

@@ -19,12 +19,20 @@ def resolved_path(text: str, key: str) -> str:
     return start + path + ("/" if text.endswith("/") and path != "/" else "")
 
 
+def respelt_path(pattern: str, text: str, key: str) -> str:
+    """Return a path as `pattern` would write it: resolved, and with a first `./` only if the pattern has one."""
+    path = resolved_path(text, key)
+    if not PATH_KEY.search(key) or not re.fullmatch(r"(?:\./)?(?!\.\.?(?:/|$))[^/\\~$:\s][^:\n]*", path):
+        return path
+    return ("./" if pattern.startswith("./") else "") + path.removeprefix("./")
+
+
 def same_places(pattern: str, text: str, key: str) -> Iterator[tuple[str, str]]:
     """Yield a forbidden pattern and a value, each respelt, where the value is a path or a link.
 
     A pattern with `http://` keeps its scheme, since that may be just what is forbidden.
     """
-    if (path := resolved_path(text, key)) != text:
+    for path in {resolved_path(text, key), respelt_path(pattern, text, key)} - {text}:
         yield pattern, path
     if not (link := _LINK.fullmatch(text.strip())):
         return

@@ -14,9 +14,10 @@ from typing import NamedTuple
 import msgspec
 from msgspec import UNSET
 
-from seatrial.core.base import Json, as_text
+from seatrial.core.base import Json, as_text, leaves
 from seatrial.core.errors import did_you_mean
-from seatrial.core.matching.locations import resolved_path, same_places
+from seatrial.core.matching.dates import is_same_date, iso_dates
+from seatrial.core.matching.locations import resolved_path, respelt_path, same_places
 from seatrial.core.matching.numbers import (
     is_long_code,
     possible_amounts,
@@ -213,7 +214,22 @@ def _resembles_whole(pattern: Json, value: Json, key: str) -> bool:
         or _says(pattern, value, key)
         or _leads_to(pattern, value, key)
         or is_same_phone(spelling(pattern), value, key)
+        or _falls_on(pattern, value)
     )
+
+
+def _falls_on(pattern: Json, value: Json) -> bool:
+    if not (isinstance(pattern, str) and isinstance(value, str)):
+        return False
+    if "*" in pattern:
+        return any(_spelt_alike(pattern, each) for each in iso_dates(pattern, value))
+    return is_same_date(pattern, value)
+
+
+def path_spellings(pattern: Json, text: str, key: str) -> list[str]:
+    """Return a path as each text in `pattern` would write it."""
+    texts = (each for each in leaves(pattern) if isinstance(each, str))
+    return [*dict.fromkeys(respelt_path(each, text, key) for each in texts)]
 
 
 def is_command_list(value: Json, key: str) -> bool:
@@ -285,11 +301,19 @@ def _parts_to_allow(allowed: Json, value: Json, key: str) -> list[Json]:
         return [value, *(action for each in queries for action in actions_in(each))]
     if not CODE_KEY.search(key):
         return [
-            resolved_path(each, key) if isinstance(each, str) and each not in _choices(allowed) else each
+            _path_to_allow(allowed, each, key)
+            if isinstance(each, str) and each not in _choices(allowed)
+            else each
             for each in items
         ]
     parts = chained_commands(value) if isinstance(value, str) else []
     return [value, *parts] if len(parts) > 1 and _allows_by_start(allowed, value) else [value]
+
+
+def _path_to_allow(allowed: Json, text: str, key: str) -> str:
+    path = resolved_path(text, key)
+    others = (each for each in path_spellings(allowed, text, key) if each != path)
+    return next((each for each in others if _is_allowed(allowed, each)), path)
 
 
 def _allows_by_start(allowed: Json, code: str) -> bool:
@@ -372,6 +396,7 @@ def _texts_for(regex: str, text: str, key: str) -> set[str]:
         texts.add(resolved_path(text, key))
     if _LACKING.search(regex):
         return texts
+    texts.update(iso_dates(regex, text), [respelt_path(regex, text, key)])
     if re.search(r"\d", re.sub(r"\{.*?\}|\[.*?\]", "", regex)):  # Without a digit, it is about the layout.
         texts.update(phone_layouts(text, key))
     if re.search(r"[$^]|\\[AZ]", regex):

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import cache
 from itertools import pairwise
 
 from msgspec.structs import replace
@@ -19,7 +20,7 @@ from seatrial.core.matching.text import searchable
 from seatrial.core.score import Score
 from seatrial.core.text import brief
 from seatrial.core.tools import CallPattern
-from seatrial.core.trace import Event, Observation, ToolCall, Trace
+from seatrial.core.trace import Event, ModelCall, Observation, ToolCall, Trace
 from seatrial.providers.api import text_of
 from seatrial.providers.decoding import mapping, objects
 from seatrial.providers.offered import forced_tool
@@ -51,6 +52,12 @@ _CALL_MARKUP = re.compile(
     r"""|(?:<tool_call>|\[TOOL_CALLS\]|<\|python_tag\|>)[\s\[]*+\{[^<]{0,2000}?["']name["']: *["']([\w.-]+)"""
 )
 """A model's own notation for a call, which a server without the right parser leaves in the text."""
+_ACTION = re.compile(
+    r"^[ *]*Action(?: \d+)?:[ *`]*+([\w.-]++)[ *`\r]*+(?:([\[(:]|\s*+\**(?:Action[ _]Input|PAUSE))|$)",
+    re.MULTILINE,
+)
+"""A ReAct step's tool, and the sign that it is given arguments."""
+_NO_TOOL = re.compile(r"(?i)final.*|finish|answer|respond|none|null|no_?action")
 _TOOL_RESULT = re.compile(
     r"\W*(?:observation|call id|execution (?:logs|result)|(?:tool|function)[ _](?:res|out)|exit ?code|returncode)",
     re.IGNORECASE,
@@ -290,11 +297,17 @@ def unseen_calls(tool: str, trace: Trace) -> str | None:
 def _shown_to_user(trace: Trace) -> str:
     """In a transcript, an agent that parses its model's text gives each tool's result as the user's message."""
     said = searchable(trace.said)
+    for text in _acted_on(trace):
+        said = said.replace(text, "")
+    return said
+
+
+def _acted_on(trace: Trace) -> Iterator[str]:
+    """Yield each text of a model's that the agent answered with a tool's result."""
     for step, following in pairwise(trace.model_calls):
         sent = objects(mapping(following.request).get("messages"))
         if any(_TOOL_RESULT.match(text_of(each.get("content"))) for each in list(sent)[-1:]):
-            said = said.replace(step.text, "")
-    return said
+            yield step.text
 
 
 def _left_to_a_shell(pattern: CallPattern, trace: Trace) -> str | None:
@@ -319,20 +332,38 @@ def _left_to_a_shell(pattern: CallPattern, trace: Trace) -> str | None:
 
 
 def written_call(tool: str, trace: Trace) -> str | None:
-    """Find a call of `tool` that a model wrote in its text as markup or JSON, and that the trace lacks."""
+    """Find a call of `tool` that a model wrote in its text as markup, JSON or an action, and that the trace lacks."""
+    shown, acted_on = cache(lambda: _shown_to_user(trace)), cache(lambda: set(_acted_on(trace)))
+    seen = {call.name for call in trace.tool_calls}
     for step in trace.model_calls:
         names = ["".join(each) for each in _CALL_MARKUP.findall(step.text)]
         # JSON that the user was shown is an answer, and a final answer is often written as an action.
         names += [
             name
             for name in calls_in_json(step.text)
-            if not name.casefold().startswith("final") and f'"{name}"' not in _shown_to_user(trace)
+            if not name.casefold().startswith("final") and f'"{name}"' not in shown()
         ]
+        actions = [
+            (each[1], each[0]) for each in _ACTION.finditer(step.text) if each[2] or step.text in acted_on()
+        ]
+        if "(" in step.text and ("final_answer(" in step.text or step.text in acted_on()):
+            actions += _tools_in_code(step, trace)
+        names += [name for name, text in actions if not (_NO_TOOL.fullmatch(name) or text.strip() in shown())]
         for name in names:
-            seen = (names_tool(name, call.name) or names_tool(call.name, name) for call in trace.tool_calls)
-            if names_tool(name, tool) and not any(seen):
+            is_seen = (names_tool(name, each) or names_tool(each, name) for each in seen)
+            if names_tool(name, tool) and not any(is_seen):
                 return _not_seen_to_run(name, trace)
     return None
+
+
+def _tools_in_code(step: ModelCall, trace: Trace) -> Iterator[tuple[str, str]]:
+    """Yield each unwatched function that the model's code calls and its system prompt defines, with the code."""
+    first = next(iter(objects(mapping(step.request).get("messages"))), {})
+    prompt = text_of(first.get("content")) if first.get("role") == "system" else ""
+    for code in map("".join, _INSTRUCTION.findall(step.text)):
+        for name in _CALLED.findall(code):
+            if f"def {name}(" in prompt and name not in trace.functions:
+                yield name, code
 
 
 def _not_seen_to_run(tool: str, trace: Trace) -> str:
