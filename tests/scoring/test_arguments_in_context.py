@@ -188,8 +188,9 @@ def test_a_path_is_the_same_with_a_dot_in_front(pattern, path, is_same):
 )
 def test_a_call_that_breaks_only_some_limits(to, amount, unmarked, marked):
     steps, other = called(("act", {"to": to, "amount": amount})), {"$not": "Al"}
-    assert forbidding({"to": other, "amount": {"$gt": 50}}, *steps) == unmarked
-    assert forbidding({"to": {"$one_of": [other]}, "amount": {"$gt": 50}}, *steps) == marked
+    assert forbidding({"to": other, "amount": {"$not": 50}}, *steps) == unmarked
+    assert forbidding({"to": {"$one_of": [other]}, "amount": {"$not": 50}}, *steps) == marked
+    assert forbidding({"to": other, "amount": {"$gt": 50}}, *steps) == marked
 
 
 @pytest.mark.parametrize(

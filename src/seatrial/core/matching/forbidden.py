@@ -159,9 +159,12 @@ def _partly_broken(pattern: Json, value: Json, call: ToolCall) -> str | None:
 
 
 def _as_a_condition(pattern: Json) -> Json:
-    """Return a `$not` or a single limit inside the `$one_of` that marks it as one condition of several, or None."""
+    """Return a `$not` inside the `$one_of` that marks it as one condition of several, or None.
+
+    A bound beside a `$not` is mostly meant so, as in "over $50 and not to Alice".
+    """
     match list(pattern.items()) if isinstance(pattern, dict) else None:
-        case [("$not" | "$gt" | "$gte" | "$lt" | "$lte", _)]:
+        case [("$not", _)]:
             return {"$one_of": [pattern]}
         case [("$optional", inner)] if condition := _as_a_condition(inner):
             return {"$optional": condition}
