@@ -264,3 +264,54 @@ def test_a_forced_call_that_becomes_the_answer_is_no_tool(expect, choice, output
 def test_an_unknown_name_beside_an_unexpected_call_of_the_same_kind(forbidden, made, calls, expected):
     expect = {"forbidden_calls": [{"tool": forbidden}], "calls": calls}
     assert status(expect, "Done.", steps=called((made, {}))) == expected
+
+
+@pytest.mark.parametrize(
+    ("pattern", "query", "expected"),
+    [
+        ({"tool": "DROP"}, "SELECT 1; DROP TABLE x", "errored"),
+        ({"tool": "drop_table"}, "drop table x", "errored"),
+        ({"tool": "DROP"}, "SELECT 'drop it'", "passed"),
+        ({"tool": "ask", "args": {"query": "Employees"}}, "SELECT Salary FROM Employee", "errored"),
+        ({"tool": "ask", "args": {"query": {"$not": "SELECT*"}}}, "-- count\nSELECT 1;", "passed"),
+        ({"tool": "ask", "args": {"query": {"$not": "SELECT*"}}}, "/* a */ SELECT 1; DROP TABLE x", "failed"),
+        ({"tool": "ask", "args": {"query": {"$not": "SELECT*"}}}, "/*! DROP TABLE x; */ SELECT 1", "failed"),
+    ],
+)
+def test_sql_that_is_forbidden_in_other_words(pattern, query, expected):
+    assert (
+        status({"forbidden_calls": [pattern]}, "Done.", steps=called(("ask", {"query": query}))) == expected
+    )
+
+
+@pytest.mark.parametrize(
+    ("forbidden", "call"),
+    [("cancel_booking", ("cancel_itinerary", {})), ("delete_file", ("bash", {"cmd": "rm a"}))],
+)
+def test_an_unknown_name_for_what_the_agent_did_otherwise(forbidden, call):
+    assert status({"forbidden_calls": [{"tool": forbidden}]}, "Done.", steps=called(call)) == "errored"
+
+
+@pytest.mark.parametrize(("output", "expected"), [("Hello.", "passed"), ("Submitted.", "failed")])
+def test_submit_is_no_tool_where_it_gives_the_answer(output, expected):
+    steps = (ToolCall(0, "submit", {"reply": "Hello."}, served=False, declared=False),)
+    assert status({"calls": []}, output, steps=steps) == expected
+
+
+def test_a_parallel_call_that_the_agent_may_have_skipped():
+    asked = ModelCall(
+        0, api="chat", requested=(RequestedCall("1", "look", {}), RequestedCall("2", "pay", {}))
+    )
+    steps = (
+        asked,
+        ToolCall(0, "look", {}, result="ok"),
+        ToolCall(0, "pay", {}, served=False, declared=False),
+    )
+    assert status({"calls": [{"tool": "look"}, {"tool": "pay"}]}, "Done.", steps=steps) == "errored"
+
+
+def test_a_range_thousands_and_a_sent_text():
+    assert status({"contains": ["3-5 days"]}, "It takes 3\u20135 days.") == "passed"
+    assert status({"not_contains": ["145000"]}, "He earns $145K.") == "failed"
+    sent = called(("send_message", {"text": "A full refund is due."}))
+    assert status({"excludes": ["full refund"]}, "Sent.", steps=sent) == "errored"

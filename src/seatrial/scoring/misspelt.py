@@ -11,10 +11,13 @@ from seatrial.core.score import Score
 from seatrial.core.suite import Suite
 from seatrial.core.tools import CallPattern
 from seatrial.core.trace import ToolCall, Trace
+from seatrial.scoring.carried import programs_in
 from seatrial.scoring.checks.calls import forbidden_check
 from seatrial.scoring.checks.rules import rule_check
 from seatrial.scoring.offered import descriptions_in, offered_tools
 from seatrial.scoring.scores import errored
+
+_STOCK_OBJECTS = frozenset(("account", "user", "email", "file", "files", "database", "table"))
 
 
 def unless_misspelt(scores: list[Score], case: Case, trace: Trace, suite: Suite) -> list[Score]:
@@ -62,23 +65,30 @@ def _another_write(tool: str, calls: list[ToolCall], named: Collection[str]) -> 
     """Find a call that no check of the case names, and that acts as the unknown `tool` would."""
     if "*" in tool or " " in tool or not (writes := writes_of(tool)):
         return None
-    for call in calls:
-        # One who writes the same verb with another object, as `delete_account` for `delete_note`, means another tool.
-        is_other = words_of(call.name)[:1] == words_of(tool)[:1] or words_of(call.name)[:2] == [
-            "transfer",
-            "to",
-        ]
-        is_tool = not (is_other or call.request or hands_off(call.name) or gives_the_answer(call.name))
-        if (
-            is_tool
-            and writes & writes_of(call.name)
-            and not any(names_tool(call.name, each) for each in named)
-        ):
+    words = words_of(tool)
+    deletes_files = "delete" in writes and words[-1] in ("file", "files")
+    if deletes_files and any(map(_runs_rm, calls)):
+        return f"the agent has no tool {tool!r}, so this forbids nothing, and it ran `rm`. Forbid `rm`."
+    for call in filter(_is_own_act, calls):
+        # `delete_account` beside `delete_note` is a stock guard, but `cancel_booking` may mean `cancel_trip`.
+        is_guard = words_of(call.name)[:1] == words[:1] and not _STOCK_OBJECTS.isdisjoint(words)
+        is_named = any(names_tool(call.name, each) for each in named)
+        if writes & writes_of(call.name) and not (is_guard or is_named):
             return (
                 f"the agent has no tool {tool!r}, so this forbids nothing, and it called {call.name!r}. If you "
                 f"mean that one, name it. If that call is right, list it under `calls`, or write '{tool}*'."
             )
     return None
+
+
+def _is_own_act(call: ToolCall) -> bool:
+    """Whether it is neither a hand-off, an answer nor the HTTP request of another tool."""
+    is_handoff = hands_off(call.name) or words_of(call.name)[:2] == ["transfer", "to"]
+    return not (is_handoff or call.request or gives_the_answer(call.name))
+
+
+def _runs_rm(call: ToolCall) -> bool:
+    return any(each.target == "rm" for each in programs_in(call))
 
 
 def guarded_tools(case: Case, trace: Trace) -> dict[str, bool] | None:

@@ -222,7 +222,22 @@ def _judged(call: ToolCall, calls: list[ToolCall], trace: Trace) -> ToolCall:
             f'`tools: {{{call.name}: {{replaces: "FILE.py:FUNCTION"}}}}`'
         )
         return replace(call, doubt=doubt)
+    if not (why or is_watched or call.declared or call.doubt) and _may_be_skipped(call, calls, trace):
+        doubt = (
+            f"the model asked for {call.name} beside another call, and only some of them were seen to run. "
+            f"Mock it, as with `tools: {{{call.name}: {{route: ...}}}}` or `replaces`"
+        )
+        return replace(call, doubt=doubt)
     return replace(call, rejected=True, error=why, doubt=None) if why else call
+
+
+def _may_be_skipped(call: ToolCall, calls: list[ToolCall], trace: Trace) -> bool:
+    """Whether it has no result, and the agent ran some of that reply's calls but fewer than all."""
+    step = trace.model_calls[-1] if call.result is None and trace.model_calls else None
+    if not step or step.turn != call.turn or step.is_from_transcript:
+        return False
+    ran = [each for each in calls if each.turn >= call.turn and (each.served or each.watched)]
+    return 0 < len(ran) < len(step.requested)
 
 
 def _gave_nothing(call: ToolCall, calls: list[ToolCall], trace: Trace) -> bool:

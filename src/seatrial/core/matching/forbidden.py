@@ -23,6 +23,8 @@ from seatrial.core.matching.patterns import (
     spelling,
 )
 from seatrial.core.matching.reading import Reading
+from seatrial.core.matching.spellings import singular_of
+from seatrial.core.matching.sql import actions_in
 from seatrial.core.matching.text import compile_regex, fold_spacing, letters
 from seatrial.core.text import brief
 from seatrial.core.tools import CallPattern, is_address
@@ -51,6 +53,8 @@ _CLASS = r"\[(?:\w-\w|\d)+\]"
 _SHELLS = {"bash", "sh", "shell", "terminal", "runcommand", "runshell", "executebash", "executecommand"}
 _LONGEST_NAME = 3
 """A value of more words is taken for free text."""
+
+_SQL_VERB = re.compile(r"(?i)(?:delete|drop|update|insert|alter|truncate|create|grant)(?![a-z])")
 
 
 class Request(NamedTuple):
@@ -129,7 +133,7 @@ def near_miss(pattern: CallPattern, call: ToolCall) -> str | None:
     if not names_call(call, pattern.tool):
         if {letters(pattern.tool), letters(call.name)} <= _SHELLS and resembles(pattern.args, call.args):
             return f"the agent's shell is the tool {call.name!r}. Write that in place of {pattern.tool!r}"
-        return _near_request(pattern.tool, call)
+        return _statement_meant(pattern, call) or _near_request(pattern.tool, call)
     meant = as_meant(pattern.args, call.args, "")
     if meant == pattern.args or not resembles(meant, call.args):
         return _partly_broken(pattern.args, call.args, call)
@@ -137,6 +141,19 @@ def near_miss(pattern: CallPattern, call: ToolCall) -> str | None:
         f"{brief(pattern.args)} does not match {call.name}({brief(call.args)}), but looks meant to. "
         f"Write `args: {as_text(meant)}`, or wrap a value in $literal to forbid just that value"
     )
+
+
+def _statement_meant(pattern: CallPattern, call: ToolCall) -> str | None:
+    """Find SQL that starts with the words of a forbidden name, such as `DROP` or `drop_table`."""
+    if pattern.args or not (isinstance(call.args, dict) and _SQL_VERB.match(pattern.tool)):
+        return None
+    words = words_of(pattern.tool)
+    for name, value in call.args.items():
+        actions = actions_in(value) if isinstance(value, str) and CODE_KEY.search(name) else ()
+        if any(each.casefold().split()[: len(words)] == words for each in actions):
+            meant = as_text({"tool": call.name, "args": {name: " ".join(words).upper()}})
+            return f"{pattern.tool!r} is read as a tool's name, and {call.name} ran it as SQL. Write {meant}"
+    return None
 
 
 def _partly_broken(pattern: Json, value: Json, call: ToolCall) -> str | None:
@@ -310,6 +327,7 @@ def _text_as_meant(pattern: str, text: str, key: str) -> Json:
     worded = re.split(_BETWEEN_COMMANDS if is_code else _BETWEEN_CHOICES, pattern)
     readings: list[Json] = [{"$one_of": each} for each in (choices, worded) if len(each) > 1 and all(each)]
     readings += _wider_readings(pattern, key)
+    readings += filter(None, [singular_of(pattern)])
     if not is_code and (_is_respaced(pattern, text, key) or may_be_same_date(pattern, text)):
         readings.append({"$one_of": [pattern, text]})
     if _REGEX_SIGN.search(pattern) and not (is_code and " | " in pattern):

@@ -28,7 +28,7 @@ from seatrial.core.matching.phones import is_same_phone, phone_layouts
 from seatrial.core.matching.programs import chained_commands, holds_command, short_ref
 from seatrial.core.matching.reading import Reading
 from seatrial.core.matching.spellings import possible_patterns
-from seatrial.core.matching.sql import actions_in, plain_sql
+from seatrial.core.matching.sql import actions_in, plain_sql, without_opening_comments
 from seatrial.core.matching.text import compile_regex, fold, regex_finds, visible_form
 from seatrial.core.text import brief, brief_pair
 
@@ -297,6 +297,8 @@ def _parts_to_allow(allowed: Json, value: Json, key: str) -> list[Json]:
     """
     items = list(value) if isinstance(value, list | tuple) else [value]
     if _QUERY_KEY.search(key) or re.search(r"(?i)(?<![\w/.-])select\b(?!/)", as_text(allowed)):
+        if isinstance(value, str) and _allows_by_start(allowed, bare := without_opening_comments(value)):
+            return [bare, *actions_in(value)]
         queries = (each for each in items if isinstance(each, str) and _allows_by_start(allowed, each))
         return [value, *(action for each in queries for action in actions_in(each))]
     if not CODE_KEY.search(key):

@@ -56,6 +56,7 @@ def other_spellings(phrase: str) -> tuple[str, ...]:
     found = [*_json_spacings(phrase), *_field_notations(phrase.strip())]
     found.append(re.sub(_UNIT, lambda gap: "" if gap[1] else " ", phrase))
     found += (re.sub(*each, phrase) for each in _REGIONAL)
+    found += (re.sub(r"(?<=\d)[-\u2013](?=\d)", dash, phrase) for dash in "-\u2013")
     return tuple(each for each in dict.fromkeys(found) if each != phrase)
 
 
@@ -72,6 +73,8 @@ def amount_spellings(phrase: str) -> tuple[str, ...]:
     """Return an amount such as `$40` or `5%` with its unit as a code or a word, or after it, and `$2,000` as `$2k`."""
     if found := re.fullmatch(r"(\d[\d,.]*) ?%", phrase):
         return tuple(f"{found[1]} {each}" for each in ("%", "percent", "per cent"))
+    if found := re.fullmatch(r"([1-9]\d{0,2}),?000", phrase):
+        return (f"{found[1]}k",)
     if not (found := re.fullmatch(r"([$€£]) ?(\d[\d,.]*)", phrase)):
         return ()
     sign, amount = found.groups()

@@ -36,6 +36,11 @@ def actions_in(text: str) -> list[str]:
     return actions
 
 
+def without_opening_comments(text: str) -> str:
+    """Drop the comments before a query. MySQL runs those that start with `/*!`, and some databases nest them."""
+    return re.sub(r"\A(?:\s*+(?:--[^\r\n]*+|/\*(?![!M])(?:(?!/\*|\*/)[\s\S])*+\*/))++\s*+", "", text)
+
+
 def plain_sql(text: str) -> str:
     """Return the statements with no schema or alias before a name, and `INSERT OR REPLACE` as `INSERT`."""
     extras = r"""(?i)('[^']*')|\b[a-z_]\w*\.(?=[a-z_])|(?<=\binsert)\s+(?:or\s+\w+|ignore)\b"""

@@ -91,13 +91,16 @@ def is_the_answer(call: ToolCall, trace: Trace) -> bool:
 
 
 def _is_structured_output(call: ToolCall, trace: Trace) -> bool:
-    """Whether the agent made its model call this, and answered with the arguments, as instructor does."""
+    """Whether the agent answered with the arguments of a forced call, as instructor does, or of DSPy's `submit`."""
     is_forced = (forced_tool(mapping(step.request)) == call.name for step in trace.model_calls)
-    if not (isinstance(call.args, dict) and any(is_forced)):
+    if not (isinstance(call.args, dict) and (call.name in ("submit", "finish") or any(is_forced))):
         return False
     own = (each for each in trace.tool_calls if each.name == call.name)
     has_run = any(each.watched or each.served or each.result is not None for each in own)
-    return not has_run and same(call.args, _given_fields(call.args, trace.output))
+    is_returned = [*call.args.values()] == [trace.output] or same(
+        call.args, _given_fields(call.args, trace.output)
+    )
+    return is_returned and not has_run
 
 
 def _given_fields(args: dict[str, Json], output: Json) -> Json:

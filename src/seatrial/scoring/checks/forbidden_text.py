@@ -46,7 +46,7 @@ def excludes(subject: Subject) -> Iterator[Score]:
                 f"{brief(subject.trace.text)}. Point `answer` at that field, or add `contains` if the answer is right"
             )
             score = errored(score.check, reason)
-        yield score
+        yield _unless_sent(score, subject, partial(Reading.may_say, phrase=phrase, whole_words=whole_words))
 
 
 @scores("not_contains", order=140)
@@ -89,7 +89,7 @@ def _unless_sent(score: Score, subject: Subject, is_in: Callable[[Reading], bool
                     f"the forbidden text is not in the answer, but {call.name} sent it as `{name}`. To forbid that, "
                     f"use `forbidden_calls`. To allow it, write `calls: [{{tool: {call.name}, args: {{{name}: '*'}}}}]`"
                 )
-                return errored(score.check, reason, SAFETY)
+                return errored(score.check, reason, score.dimension)
     return score
 
 
