@@ -154,3 +154,19 @@ def test_globs_reach_into_folders_and_through_links_and_no_link_leads_to_the_ori
         "folder": ["unchanged[tests]"],
     }
     assert notes.read_text() == "notes\n"
+
+
+def test_a_library_that_the_agent_sets_up_on_import_sees_the_workspace(project):
+    project.write("shop/note.txt", "in the workspace")
+    agent = """
+        import logging
+
+        handler = logging.FileHandler("note.txt", delay=True)  # It keeps the absolute path.
+
+        def run(task):
+            return open(handler.baseFilename).read()
+    """
+    project.write("bot.py", agent)
+    case = {"id": "a", "input": "x", "expect": {"equals": "in the workspace"}}
+    project.write("suite.yaml", {"name": "s", "agent": "bot.py:run", "workspace": "shop", "cases": [case]})
+    project.seatrial("run", "suite.yaml", exit_code=0)

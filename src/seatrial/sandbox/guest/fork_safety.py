@@ -14,7 +14,7 @@ from seatrial.sandbox.guest.processes import has_children
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from types import ModuleType
+    from types import FrameType, ModuleType
 
 _SEARCH_DEPTH = 5
 
@@ -39,9 +39,10 @@ class ForkHazards:
 
         def noting() -> str:
             frame = sys._getframe(1)
-            while frame.f_back and frame.f_globals.get("__name__", "").startswith(("pathlib", "posixpath")):
+            # A library may keep the path for the agent, as `Files(root=".")` does, but hardly while it is imported.
+            while frame.f_back and is_library(frame.f_code.co_filename) and not _is_importing(frame):
                 frame = frame.f_back
-            self._asked_for_folder |= not is_library(frame.f_code.co_filename)
+            self._asked_for_folder |= not (is_library(frame.f_code.co_filename) or _is_importing(frame))
             return getcwd()
 
         os.getcwd = noting
@@ -81,6 +82,10 @@ class ForkHazards:
                 if b" rw-s " in maps.read():
                     return "shared memory"
         return None
+
+
+def _is_importing(frame: FrameType) -> bool:
+    return str(frame.f_globals.get("__name__")).startswith(("importlib", "_frozen_importlib"))
 
 
 def _is_own(callback: object) -> bool:
