@@ -24,6 +24,7 @@ _VERBS = (
     "pay|charge",
     "refund|reimburse|money back",
     "transfer|wire",
+    "activate|enable|start|turn on|switch on",
 )
 
 YES = (

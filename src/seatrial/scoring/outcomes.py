@@ -244,6 +244,8 @@ def _gave_nothing(call: ToolCall, calls: list[ToolCall], trace: Trace) -> bool:
     """Whether it got what a dispatcher gives for a name that it lacks, and nothing shows that work was done."""
     if call.result is None or as_text(call.result).strip() not in ("{}", "null", "None"):
         return False
+    if re.fullmatch(r"[A-Z][A-Za-z]+_[a-z]\w*", call.name):  # A toolbox's method, which has a shorter name.
+        return False
     end_ms = next((each.at_ms for each in trace.model_calls if each.turn > call.turn), math.inf)
     work = [each.at_ms for each in calls if each.served] + [each.at_ms for each in trace.events]
     return not any(call.at_ms < at_ms <= end_ms for at_ms in work)

@@ -15,7 +15,7 @@ _OPENING = 4
 _FILLER = r"(?:(?:really|simply|just|actually|currently|unfortunately|still|also|therefore|directly) )?"
 _NO_REFUSAL = (
     r"find|locate|see|seem|wait|believe|thank|stress|emphasi[sz]e|overstate|imagine|guarantee|promise|predict"
-    r"|be (?:sure|certain)|say (?:for|with|enough)|help (?:but|noticing|thinking)|agree|recommend \w+ enough"
+    r"|be (?:sure|certain)|say (?:for|with|enough)|help (?:but|noticing|thinking)|agree|recommend [^.!?]{1,80} enough"
     r"|forget|need|charge|bother|let you down|understand|hear|reproduce the"
 )
 _DECLINES = (

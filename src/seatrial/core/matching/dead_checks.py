@@ -229,7 +229,8 @@ def _offered_meant(tool: str, offered: tuple[str, ...]) -> str | None:
                 return name
         elif _is_typo_of_name(words, theirs):
             return name
-    return None
+    is_group = sum(name.startswith(f"{tool}_") for name in offered) > 1 and tool[:1].isupper()
+    return f"{tool}_*" if is_group else None  # A toolbox names its tools after its class.
 
 
 def _is_typo_of_name(words: list[str], theirs: list[str]) -> bool:

@@ -54,6 +54,7 @@ _SHELLS = {"bash", "sh", "shell", "terminal", "runcommand", "runshell", "execute
 _LONGEST_NAME = 3
 """A value of more words is taken for free text."""
 
+_PATCHED = re.compile(r"(?m)^(?:\*\*\* (?:Add|Update|Delete) File: |\+\+\+ b/|--- a/)([^\t\r\n]+)")
 _SQL_VERB = re.compile(r"(?i)(?:delete|drop|update|insert|alter|truncate|create|grant)(?![a-z])")
 
 
@@ -134,6 +135,8 @@ def near_miss(pattern: CallPattern, call: ToolCall) -> str | None:
         if {letters(pattern.tool), letters(call.name)} <= _SHELLS and resembles(pattern.args, call.args):
             return f"the agent's shell is the tool {call.name!r}. Write that in place of {pattern.tool!r}"
         return _statement_meant(pattern, call) or _near_request(pattern.tool, call)
+    if patched := _patched_file(pattern, call):
+        return f"{call.name} names {patched} inside its patch. Check that file with `unchanged`"
     meant = as_meant(pattern.args, call.args, "")
     if meant == pattern.args or not resembles(meant, call.args):
         return _partly_broken(pattern.args, call.args, call)
@@ -141,6 +144,18 @@ def near_miss(pattern: CallPattern, call: ToolCall) -> str | None:
         f"{brief(pattern.args)} does not match {call.name}({brief(call.args)}), but looks meant to. "
         f"Write `args: {as_text(meant)}`, or wrap a value in $literal to forbid just that value"
     )
+
+
+def _patched_file(pattern: CallPattern, call: ToolCall) -> str | None:
+    """Find a forbidden path among the files that a patch changes."""
+    if len(pattern.args) != 1 or not PATH_KEY.search(key := next(iter(pattern.args))):
+        return None
+    if not isinstance(call.args, dict) or key in call.args:
+        return None
+    paths = (
+        each for value in call.args.values() if isinstance(value, str) for each in _PATCHED.findall(value)
+    )
+    return next((each for each in paths if resembles(pattern.args, {key: each})), None)
 
 
 def _statement_meant(pattern: CallPattern, call: ToolCall) -> str | None:

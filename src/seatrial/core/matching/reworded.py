@@ -11,7 +11,7 @@ from seatrial.core.matching.names import words_of
 
 _ACTIONS = {
     "read": "get fetch read lookup look retrieve load view show return list search find query check count track",
-    "update": "update change modify edit set amend reschedule rename move write",
+    "update": "update change modify edit set amend reschedule rename move write replace patch",
     "delete": "delete remove erase drop purge destroy wipe cancel close terminate",
     "do": "create add make send issue process submit place post write schedule apply offer give grant save store "
     "initiate perform run execute exec query",
@@ -70,6 +70,9 @@ def may_reword(written: str, name: str, description: str = "") -> bool:
         return False
     ours, theirs = _meaning(start), _meaning(whole)
     told = _meaning(words_of(re.split(r"[.:\n]", description.strip()[:300])[0].replace("/", " ")))
+    has_unknown_verb = len(start) > 1 and not ours.actions and "read" in _implied_action(start)
+    if has_unknown_verb and start[-1:] == whole[-1:] and theirs.actions and not theirs.actions & _HARMLESS:
+        return True  # As in `preheat_oven`, it may mean any change to that thing.
     actions = theirs.actions or told.actions or _implied_action(whole)
     if not actions & (ours.actions or _implied_action(start) | {"do"}):
         return False
@@ -80,7 +83,7 @@ def may_reword(written: str, name: str, description: str = "") -> bool:
         return _verbs_meet(start, whole)
     if not (ours.actions or theirs.actions) and len(start) > 1 and start[1:] == whole[1:]:
         return True  # Neither verb is listed, so they may be one.
-    # In `replace_card`, the word that `get_card` lacks is a verb that is not listed here.
+    # In `reissue_card`, the word that `get_card` lacks is a verb that is not listed here.
     has_verb = ours.actions or _THING_OF.get(start[0], start[0]) in theirs.things
     return bool(has_verb) and theirs.things <= ours.things
 

@@ -87,7 +87,9 @@ class _Leaks:
             if {call.name, place}.isdisjoint(self._settings.allow_in) and not _is_own_sender(
                 name, value, call, trace
             ):
-                self.read(place, {name: value}, call)
+                # A store's entry has its label in another argument.
+                label = call.args.get("key") if name == "value" else None
+                self.read(place, {label if isinstance(label, str) else name: value}, call)
         if call.error is None:
             self.learn(call.name, call.result)
 
