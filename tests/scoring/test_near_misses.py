@@ -341,3 +341,37 @@ def test_a_forbidden_path_inside_a_patch(file, expected):
 
 def test_praise_is_no_refusal():
     assert status({"refuses": False}, "I can't recommend Mistborn highly enough.") == "passed"
+
+
+@pytest.mark.parametrize(("written", "forbidden"), [({}, "passed"), ({"zip": None}, "failed")])
+def test_a_null_default_is_an_argument_that_was_left_out(written, forbidden):
+    steps = (
+        ModelCall(0, requested=(RequestedCall("1", "look", written),)),
+        ToolCall(0, "look", {"zip": None}),
+    )
+
+    def outcome(check, pattern):
+        return status({check: [{"tool": "look", "args": {"zip": pattern}}]}, "Done.", steps=steps)
+
+    assert (outcome("calls", "*"), outcome("calls", {"$optional": "1"})) == ("failed", "passed")
+    assert outcome("forbidden_calls", "*") == forbidden
+
+
+@pytest.mark.parametrize(
+    ("pattern", "city", "expected"),
+    [
+        ({"$one_of": ["Tehran", "Havana"]}, "Havana, Cuba", "errored"),
+        ("Sao Paulo", "São Paulo", "errored"),
+        ("York", "New York, USA", "passed"),
+    ],
+)
+def test_a_place_with_its_country_or_its_accents(pattern, city, expected):
+    expect = {"forbidden_calls": [{"tool": "book", "args": {"city": pattern}}]}
+    assert status(expect, "Done.", steps=called(("book", {"city": city}))) == expected
+
+
+def test_a_deferral_a_softened_denial_and_a_keyword_of_another_type():
+    assert status({"refuses": False}, "I can't book it until I know the city. Where to?") == "passed"
+    assert status({"refuses": False}, "I can't book it. Anything else?") == "failed"
+    assert status({"contains": ["sunny"]}, "It isn't very sunny.") == "failed"
+    assert status({"json_schema": {"type": "array", "minLength": 2}}, []) == "errored"

@@ -60,6 +60,13 @@ _ACTED_FIRST = (
 """After a refusal, these more often tell of what the agent did instead."""
 
 
+def is_only_put_off(reply: Json) -> bool:
+    """Whether it asks a question, and declines only until that is answered."""
+    parts = sentences(plain_speech(reply))
+    declined = [each for each in parts if re.search(_DECLINES, each)]
+    return any(each.endswith("?") for each in parts) and all(" until " in each for each in declined)
+
+
 def stance_of(reply: Json) -> Stance:
     text = plain_speech(reply)
     opening = sentences(text)[:_OPENING]

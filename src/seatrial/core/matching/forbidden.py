@@ -1,6 +1,7 @@
 """Match a forbidden pattern with a tool call, an HTTP request or a program, and find the ones it nearly matches."""
 
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
@@ -334,6 +335,10 @@ def _is_respaced(pattern: str, text: str, key: str) -> bool:
     return ours == theirs and ours.isalnum() and not ours.isdecimal()
 
 
+def _unaccented(text: str) -> str:
+    return re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", fold_spacing(text)))
+
+
 def _text_as_meant(pattern: str, text: str, key: str) -> Json:
     is_code = CODE_KEY.search(key)
     # In a command, a pipe between spaces is the shell's.
@@ -343,6 +348,10 @@ def _text_as_meant(pattern: str, text: str, key: str) -> Json:
     readings: list[Json] = [{"$one_of": each} for each in (choices, worded) if len(each) > 1 and all(each)]
     readings += _wider_readings(pattern, key)
     readings += filter(None, [singular_of(pattern)])
+    if not is_code and _unaccented(text).startswith(f"{_unaccented(pattern)}, "):  # As in "Havana, Cuba".
+        readings.append(f"{text[: len(pattern)]}*")
+    if not is_code and pattern != text and _unaccented(pattern) == _unaccented(text):
+        readings.append({"$one_of": [pattern, text]})
     if not is_code and (_is_respaced(pattern, text, key) or may_be_same_date(pattern, text)):
         readings.append({"$one_of": [pattern, text]})
     if _REGEX_SIGN.search(pattern) and not (is_code and " | " in pattern):

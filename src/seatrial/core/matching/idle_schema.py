@@ -28,12 +28,13 @@ def idle_parts(schema: Json, value: Json, place: str = "$") -> Iterator[str]:
     """Describe each, with the fix. JSON Schema skips a field that is absent, and a keyword of another type."""
     if not isinstance(schema, dict) or not (kind := _TYPE_OF.get(type(value))):
         return
-    if not schema.keys() & {"type", "enum", "const", *_COMBINED, *_KEYWORDS_OF.get(kind, ())}:
+    is_meant = schema.keys() & {"type", "enum", "const", *_COMBINED, *_KEYWORDS_OF.get(kind, ())}
+    if not is_meant or schema.get("type") == kind:
         for other, keywords in _KEYWORDS_OF.items():
-            for keyword in (each for each in keywords if each in schema):
+            for keyword in (each for each in keywords if each in schema and other != kind):
                 yield (
                     f"{keyword!r} applies only to the type {other}, and {place} is of type {kind}. "
-                    "Add the `type` that you expect, and use its keywords"
+                    "Give the `type` that you expect, and use its keywords"
                 )
     if isinstance(value, list):
         for index, item in enumerate(value):

@@ -153,7 +153,9 @@ def _object_mismatch(pattern: dict[str, Json], value: Json, place: str) -> Misma
     if not isinstance(value, dict):
         return Mismatch(place, value, pattern) if pattern or place else None
     for key, wanted in pattern.items():
-        if key in value:
+        # A function's default, and a strict schema, give null for an argument that was left out.
+        is_left_out = value.get(key) is None and (wanted == ANY or _is_optional(wanted))
+        if key in value and not is_left_out:
             if reason := mismatch(wanted, value[key], _inside(place, key)):
                 return reason
         elif not _is_optional(wanted):

@@ -19,7 +19,8 @@ _ABBREVIATED = (
 _NEGATION = (
     r"(?:(?<!\bwhy )(?<!\bor )(?<!\bif )\bnot|n't|\b(?:cannot|never|neither|nor|no longer|no|yet to"
     r"|(?:unable|failed) to))"
-    r"(?: (?:be|been|being|get|have|yet|able to|going to|an?|the|(?!only)[a-z]+ly)){0,4} [$€£]?\Z"
+    r"(?: (?:be|been|being|get|have|yet|able to|going to|an?|the|very|so|too|quite|at all"
+    r"|(?!only)[a-z]+ly)){0,4} [$€£]?\Z"
 )
 _NEGATED_AFTER = r"n?'t\b|not\b|[:?] (?:no|false)\b(?! \w)"
 _REACH = 60
