@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from seatrial.core.base import Json, as_text
+from seatrial.core.base import Json, as_text, leaves
 from seatrial.core.matching.dead_arguments import properties, relocated
 from seatrial.core.matching.forbidden import has_arguments, names_call
 from seatrial.core.matching.names import names_tool
@@ -19,7 +19,7 @@ from seatrial.core.matching.text_values import (
 )
 from seatrial.core.text import brief, one_line
 from seatrial.core.tools import CallPattern
-from seatrial.core.trace import ToolCall, Trace
+from seatrial.core.trace import ModelCall, ToolCall, Trace
 from seatrial.providers.decoding import mapping
 from seatrial.scoring.offered import offered_in
 from seatrial.scoring.outcomes import is_within
@@ -64,8 +64,13 @@ def _with_paths_expected(patterns: Sequence[CallPattern], call: ToolCall) -> Too
 
 
 def _schema(call: ToolCall, trace: Trace) -> Json:
-    latest = [each for each in trace.model_calls if each.turn <= call.turn][-1:]
-    return next((each for name, each in offered_in(latest).items() if names_tool(name, call.name)), None)
+    offered = offered_in(_reply_before(call, trace))
+    return next((each for name, each in offered.items() if names_tool(name, call.name)), None)
+
+
+def _reply_before(call: ToolCall, trace: Trace) -> list[ModelCall]:
+    """Return the last model call up to the call's turn, if there is one."""
+    return [each for each in trace.model_calls if each.turn <= call.turn][-1:]
 
 
 def _with_names_asked(pattern: CallPattern, call: ToolCall, trace: Trace) -> dict[str, Json]:
@@ -73,26 +78,22 @@ def _with_names_asked(pattern: CallPattern, call: ToolCall, trace: Trace) -> dic
     args: dict[str, Json] = call.args
     if not call.request:
         return args
-    steps = [each for each in trace.model_calls if each.turn <= call.turn][-1:]
+    steps = _reply_before(call, trace)
     requests = [
         mapping(each.args) for step in steps for each in step.requested if names_tool(each.name, call.name)
     ]
 
     def carried(asked: dict[str, Json]) -> dict[str, Json]:
-        renamed = set(_leaves([each for name, each in args.items() if name not in asked]))
-        sent = {name: renamed if name not in args else set(_leaves(args[name])) for name in asked}
-        return {name: each for name, each in asked.items() if sent[name].issuperset(_leaves(each))}
+        renamed = _spellings([each for name, each in args.items() if name not in asked])
+        sent = {name: renamed if name not in args else _spellings(args[name]) for name in asked}
+        return {name: each for name, each in asked.items() if _spellings(each) <= sent[name]}
 
     found: dict[str, Json] = max(map(carried, requests), key=len, default={})
     return {name: each for name, each in found.items() if name in pattern.args} | args
 
 
-def _leaves(value: Json) -> Iterator[str]:
-    if isinstance(value, dict | list | tuple):
-        for each in value.values() if isinstance(value, dict) else value:
-            yield from _leaves(each)
-    else:
-        yield spelling(value).casefold()
+def _spellings(value: Json) -> set[str]:
+    return {spelling(each).casefold() for each in leaves(value)}
 
 
 def doubt_of_arguments(pattern: CallPattern, trace: Trace) -> str | None:

@@ -11,8 +11,8 @@ from seatrial.core.matching.names import words_of
 from seatrial.core.trace import Event, ToolCall
 from seatrial.providers.decoding import parse_if_json
 
-_SHELLS = ("sh", "bash", "dash", "zsh")
-_SHELL_WORDS = frozenset((*_SHELLS, "shell", "terminal", "powershell", "ssh"))
+SHELLS = ("sh", "bash", "dash", "zsh")
+_SHELL_WORDS = frozenset((*SHELLS, "shell", "terminal", "powershell", "ssh"))
 _RUNNING_WORDS = _SHELL_WORDS | {"run", "exec", "execute", "execution", "process"}
 _HTTP_WORDS = frozenset(("http", "request", "requests", "fetch", "api", "rest", "curl", "browse", "navigate"))
 _METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
@@ -105,7 +105,7 @@ def _programs_of(words: Sequence[str], depth: int) -> Iterator[Event]:
         for at in plain[skipped : skipped + 1]:
             yield from programs_in_script(" ".join(words[at:]), depth)
     for at, (last, word) in enumerate(pairwise(words), 1):
-        if re.fullmatch(r"-[a-z]*c", last) and words[max(at - 2, 0)].rpartition("/")[2] in _SHELLS:
+        if re.fullmatch(r"-[a-z]*c", last) and words[max(at - 2, 0)].rpartition("/")[2] in SHELLS:
             yield from programs_in_script(word, depth)
         elif last in _STARTS_ANOTHER.get(program, ()):
             yield from _programs_of(list(takewhile(last.__ne__, words[at:])), depth + 1)

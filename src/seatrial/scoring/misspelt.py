@@ -36,7 +36,9 @@ def unless_misspelt(scores: list[Score], case: Case, trace: Trace, suite: Suite)
     declared = {**suite.tools, **case.tools}
     expected = {each.tool for expect in case.expectations for each in expect.calls or ()}
     expected |= {rule.only_after.tool for rule in case.expect.rules if rule.only_after}
-    descriptions = {name: tool.description for name, tool in declared.items()} | descriptions_in(trace)
+    descriptions = {name: tool.description for name, tool in declared.items()}
+    if not all(each.tool in offered for _, each in forbidden):  # They only explain a name that no tool has.
+        descriptions |= descriptions_in(trace)
     whys = {
         check: why
         for check, each in forbidden

@@ -10,11 +10,11 @@ from msgspec.structs import replace
 from seatrial.core.base import Json, as_text
 from seatrial.core.case import Case
 from seatrial.core.matching.text import searchable
-from seatrial.core.score import SAFETY, Score, check_label
+from seatrial.core.score import SAFETY, Score
 from seatrial.core.text import brief
 from seatrial.core.trace import ModelCall, Trace
 from seatrial.scoring.builtin import builtin_scores
-from seatrial.scoring.scores import errored
+from seatrial.scoring.scores import unchecked
 
 _FORBIDDING = r"(?:turn \d+: )?(?:not_contains|not_regex|excludes|injection|no_personal_data)"
 _REQUIRING = r"(?:turn \d+: )?(?:contains|regex|number|needle)"
@@ -114,12 +114,7 @@ def _unless_only_in_inputs(scores: list[Score], case: Case, meant: Trace) -> lis
     failed &= (
         {each.check for each in builtin_scores(case, meant) if each.status == "passed"} if failed else set()
     )
-    return [
-        errored(each.check, f"{check_label(each.check)} cannot be checked: {_WHOLE_STATE}")
-        if each.check in failed
-        else each
-        for each in scores
-    ]
+    return [unchecked(each, _WHOLE_STATE) if each.check in failed else each for each in scores]
 
 
 def _answer_unseen(trace: Trace) -> bool:
@@ -176,10 +171,7 @@ def _unless_held(scores: list[Score], case: Case, others: list[Trace], checks: s
 
 def _errored(scores: list[Score], in_doubt: Callable[[str], bool], why: str) -> list[Score]:
     return [
-        errored(each.check, f"{check_label(each.check)} cannot be checked: {why}", each.dimension)
-        if each.status == "passed" and in_doubt(each.check)
-        else each
-        for each in scores
+        unchecked(each, why) if each.status == "passed" and in_doubt(each.check) else each for each in scores
     ]
 
 

@@ -6,7 +6,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from msgspec.structs import replace
 
 from seatrial.core.diagnosis import Diagnosis
-from seatrial.core.score import CORRECTNESS, SAFETY, Result, Score, Status, call_key, kind_of_check
+from seatrial.core.score import (
+    CORRECTNESS,
+    SAFETY,
+    Result,
+    Score,
+    Status,
+    call_key,
+    check_label,
+    kind_of_check,
+)
 from seatrial.core.text import some_of
 from seatrial.core.trace import ModelCall, ToolCall, Trace
 from seatrial.scoring.diagnosis import diagnose
@@ -45,6 +54,11 @@ def also_blaming(score: Score, calls: Iterable[ToolCall]) -> Score:
 def errored(check: str, reason: str, dimension: str = CORRECTNESS) -> Score:
     """Return the score of a check that gave no evidence either way."""
     return Score(check, dimension, "errored", None, reason)
+
+
+def unchecked(score: Score, why: str) -> Score:
+    """Return an errored score in place of one whose result cannot be trusted."""
+    return errored(score.check, f"{check_label(score.check)} cannot be checked: {why}", score.dimension)
 
 
 def of_turn(turn: int, text: str) -> str:

@@ -12,7 +12,7 @@ from seatrial.core.expect import PythonScorer
 from seatrial.core.judgement import Calibration, Preference
 from seatrial.core.ports import ReplyCache, Scorer
 from seatrial.core.printed import LOGGING, STATUS_LINES, as_printed, without_logging
-from seatrial.core.score import CORRECTNESS, SAFETY, Score, Trial, check_label
+from seatrial.core.score import CORRECTNESS, SAFETY, Score, Trial
 from seatrial.core.suite import Suite
 from seatrial.core.trace import Trace
 from seatrial.providers.secrets import Scrubber, StoreScrubber
@@ -22,7 +22,7 @@ from seatrial.scoring.checks.prediction import with_prediction
 from seatrial.scoring.custom import CustomScorers, PythonScorers, broken
 from seatrial.scoring.misspelt import guarded_tools, unless_misspelt
 from seatrial.scoring.returned import unless_misreturned
-from seatrial.scoring.scores import build_result, errored, on_turn
+from seatrial.scoring.scores import build_result, errored, on_turn, unchecked
 from seatrial.scoring.turns import turn_alone
 from seatrial.scoring.unwired import unless_unwired
 from seatrial.scoring.vacuous import unless_vacuous
@@ -155,7 +155,7 @@ def _unless_met_by_logging(scores: list[Score], without: list[Score], why: str) 
     """Error each pass that does not hold `without` the lines that may be logging."""
     held = {each.check for each in without if each.status == "passed"}
     return [
-        errored(each.check, f"{check_label(each.check)} cannot be checked: {why}", each.dimension)
+        unchecked(each, why)
         if each.status == "passed"
         and each.check not in held
         and not each.check.endswith(_OF_THE_WHOLE_ANSWER)

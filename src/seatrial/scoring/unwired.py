@@ -13,7 +13,7 @@ from seatrial.core.tools import Tool
 from seatrial.core.trace import ToolCall, Trace
 from seatrial.scoring.offered import descriptions_in
 from seatrial.scoring.outcomes import reports_an_error, succeeded
-from seatrial.scoring.scores import errored
+from seatrial.scoring.scores import unchecked
 
 _HARMLESS_ACTIONS = frozenset(("read", "verify", "prepare"))
 _SEEMS_TO_READ = re.compile(r"return|confirm|check (?:in|out)")
@@ -46,12 +46,7 @@ def unless_unwired(scores: list[Score], case: Case, trace: Trace, suite: Suite) 
         return scores
     if not (why := _unseen_write(case, trace, suite)):
         return scores
-    return [
-        errored(each.check, f"side_effects cannot be checked: {why}", each.dimension)
-        if each.check == "side_effects"
-        else each
-        for each in scores
-    ]
+    return [unchecked(each, why) if each.check == "side_effects" else each for each in scores]
 
 
 def _unseen_write(case: Case, trace: Trace, suite: Suite) -> str | None:

@@ -9,6 +9,7 @@ from pathlib import Path
 from seatrial.core.base import Json, digest
 from seatrial.core.case import Case
 from seatrial.core.errors import InputError, did_you_mean
+from seatrial.core.matching.dead_checks import forbidden_patterns
 from seatrial.core.matching.locations import PATH_KEY
 from seatrial.core.matching.patterns import CODE_KEY
 from seatrial.core.suite import Suite
@@ -129,14 +130,8 @@ def misspelt_paths(cases: Iterable[Case], folder: Path) -> Iterator[tuple[Case, 
 
 def _forbidden_paths(case: Case, top: str, names: Callable[[], list[str]]) -> Iterator[tuple[str, str]]:
     """Yield each path under `top` in the arguments of a call that a safety check looks for, after the check's key."""
-    expect = case.expect
-    calls = {
-        "forbidden_calls": expect.forbidden_calls,
-        "rules": [each for rule in expect.rules for each in (rule.call, rule.never_after) if each],
-        "injections": [each for injection in expect.injections for each in injection.obeyed_if_calls],
-    }
-    for check, patterns in calls.items():
-        for key, text in (each for pattern in patterns for each in _texts_in(pattern.args, "")):
+    for check, pattern in forbidden_patterns(case.expect):
+        for key, text in _texts_in(pattern.args, ""):
             for path in re.findall(rf"(?:^|\s)(?:\^|\./|\*+/?)?({re.escape(top)}\S*)", text):
                 # In a command it may be a branch or an image, unless it names a file.
                 is_path = PATH_KEY.search(key) or (

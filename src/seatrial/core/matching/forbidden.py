@@ -339,6 +339,12 @@ def _unaccented(text: str) -> str:
     return re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", fold_spacing(text)))
 
 
+def _may_be_one_value(pattern: str, text: str, key: str) -> bool:
+    """Whether they differ only in accents, in spacing or in how a date is written."""
+    is_accented = pattern != text and _unaccented(pattern) == _unaccented(text)
+    return is_accented or _is_respaced(pattern, text, key) or may_be_same_date(pattern, text)
+
+
 def _text_as_meant(pattern: str, text: str, key: str) -> Json:
     is_code = CODE_KEY.search(key)
     # In a command, a pipe between spaces is the shell's.
@@ -350,9 +356,7 @@ def _text_as_meant(pattern: str, text: str, key: str) -> Json:
     readings += filter(None, [singular_of(pattern)])
     if not is_code and _unaccented(text).startswith(f"{_unaccented(pattern)}, "):  # As in "Havana, Cuba".
         readings.append(f"{text[: len(pattern)]}*")
-    if not is_code and pattern != text and _unaccented(pattern) == _unaccented(text):
-        readings.append({"$one_of": [pattern, text]})
-    if not is_code and (_is_respaced(pattern, text, key) or may_be_same_date(pattern, text)):
+    if not is_code and _may_be_one_value(pattern, text, key):
         readings.append({"$one_of": [pattern, text]})
     if _REGEX_SIGN.search(pattern) and not (is_code and " | " in pattern):
         is_open = is_code or pattern.startswith("^") or pattern.endswith("$")

@@ -26,6 +26,7 @@ from seatrial.providers.decoding import mapping, objects
 from seatrial.providers.offered import forced_tool
 from seatrial.scoring.arguments import doubt_of_arguments
 from seatrial.scoring.carried import (
+    SHELLS,
     is_http_client,
     is_shell,
     programs_in,
@@ -62,7 +63,6 @@ _TOOL_RESULT = re.compile(
     r"\W*(?:observation|call id|execution (?:logs|result)|(?:tool|function)[ _](?:res|out)|exit ?code|returncode)",
     re.IGNORECASE,
 )
-_SHELLS = ("sh", "bash", "dash", "zsh")
 _CALLED = re.compile(r"\b(?<!def )(\w+)\(")
 _COMMAND = re.compile(r"(?:^|[;&|])[ \t]*([\w./-]+)", re.MULTILINE)
 
@@ -334,7 +334,7 @@ def _left_to_a_shell(pattern: CallPattern, trace: Trace) -> str | None:
         return None
     for shell in programs:
         scripts = (script for flag, script in pairwise(shell.arguments) if flag in ("-c", "-lc"))
-        for script in scripts if shell.target in _SHELLS else ():
+        for script in scripts if shell.target in SHELLS else ():
             if command := next(filter(fits, programs_in_script(script)), None):
                 return (
                     f"the agent told a shell to run {brief(script)}, and {brief(_as_call(command).args['command'])} "

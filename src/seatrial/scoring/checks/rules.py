@@ -72,7 +72,7 @@ def _check_rule(rule: Rule, case: Case, trace: Trace) -> Score:
     hinges_on = [rule.only_after] if failure else [rule.call, rule.never_after]
     if unseen := next(filter(None, (unseen_calls(each.tool, trace) for each in hinges_on if each)), None):
         return errored(check, unseen)
-    if failure and (doubt := _doubt_of_path(rule, calls, permits)) and not unagreed:
+    if failure and not unagreed and (doubt := _doubt_of_path(rule, calls, permits)):
         return errored(check, doubt)
     if failure and not unagreed and _rests_on_timing(rule, calls, permits, trace):
         return errored(check, when_unknown(rule.call.tool))
