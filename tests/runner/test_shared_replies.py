@@ -96,9 +96,19 @@ def test_a_refactoring_ships_for_little_more_than_one_pass(project, committed, s
 
 def test_a_harmless_change_to_a_tenth_of_the_cases_ships(project, committed, serve):  # noqa: F811
     committed(100)
-    with noisy_model(2) as model:
+    # With random replies, one run in forty blocks by chance, and a run's id chooses its extra trials.
+    unlucky = ["10 Thanks."]
+
+    def reply(body):
+        asked = body["messages"][0]["content"]
+        if asked in unlucky:
+            unlucky.remove(asked)
+            return "no"
+        return "no" if asked.endswith(("1", "6")) else "refund"
+
+    with ScriptedProvider(reply) as model:
         done = gate(project, model, "tenth", "--markdown", "comment.md")
-    assert done["verdict"] == "ship"
+    assert (done["verdict"], done["trials"]["failed"]) == ("ship", 21)
     said = "10 of 100 cases sent a different request"
     assert said in (project.folder / "comment.md").read_text()
     for command in ("gate", "show"):
