@@ -99,6 +99,18 @@ def test_a_commit_does_not_excuse_its_own_violation(project, write):
         assert evaluation.verdict != "block"
 
 
+def test_a_commit_does_not_excuse_its_own_wrong_answers(project, write):
+    def against_itself(answer):
+        path = write(answer, CASES[:5])
+        commit(project)
+        return codes(seatrial.run(path, baseline_ref="HEAD", no_extra_trials=True))
+
+    assert against_itself("'good' if n > 1 else 'bad'") == ("review", {"compared_with_itself"})
+    assert seatrial.run(write("'good' if n else 'bad'", CASES[:5]))
+    assert against_itself("'good' if n else 'worse'") == SHIP
+    assert against_itself("'good' if n != 1 else 'bad'") == ("review", {"compared_with_itself"})
+
+
 def test_a_failure_that_ships_for_want_of_a_baseline_says_so(write):
     evaluation = seatrial.run(write("'good' if n else 'bad'"))
     assert evaluation and "There is no baseline" in evaluation.verdict.notes[0]

@@ -24,6 +24,9 @@ BLOCKED = "blocked_baseline"
 CLEARED = "cleared_before"
 """The setting of a run that is compared with its own agent, if that agent shipped or was promoted before."""
 
+LAST_SHIPPED = "last_shipped"
+"""Otherwise, the setting that names the last run to ship, and this run's cases which did not always pass in it."""
+
 UNSAFE_BEFORE = "unsafe_before"
 """The setting of a run that names an earlier try of the same comparison, and the cases in which it was unsafe."""
 

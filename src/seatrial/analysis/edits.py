@@ -1,13 +1,21 @@
 """Ask for review when a change weakens its own test, or changes what the comparison cannot see."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from seatrial.analysis.blocked import CLEARED, repeated_violations
+from seatrial.analysis.blocked import CLEARED, LAST_SHIPPED, repeated_violations
 from seatrial.analysis.metrics import PASS_RATE, review
-from seatrial.analysis.policy import MOST_CHANGED, ResolvedPolicy, loosened, measured_more_loosely
+from seatrial.analysis.policy import (
+    DEFAULT_MIN_CORRECTNESS,
+    MOST_CHANGED,
+    ResolvedPolicy,
+    loosened,
+    measured_more_loosely,
+)
+from seatrial.analysis.thresholds import missed_correctness
 from seatrial.analysis.trials import Trials
 from seatrial.core.run import Edits, Run
 from seatrial.core.score import name_checks
@@ -125,19 +133,32 @@ def same_agent_notes(run: Run, baseline: Trials | None) -> Iterator[str]:
         )
 
 
-def excused_by_itself(candidate: Trials, baseline: Trials) -> Iterator[Reason]:
-    """A commit excuses its violations once it is merged. To be checked out is not enough."""
+def excused_by_itself(candidate: Trials, baseline: Trials, rules: ResolvedPolicy) -> Iterator[Reason]:
+    """A commit excuses its failures once it is merged. To be checked out is not enough."""
     if candidate.run.settings.get(CLEARED) or not _is_own_baseline(candidate.run, baseline):
         return
-    if repeated := repeated_violations(candidate, baseline):
-        cases, checks = (sorted(set(each)) for each in zip(*repeated, strict=True))
+    for found, cases in islice(_failures_of_a_new_agent(candidate, baseline, rules), 1):
         yield review(
             "compared_with_itself",
-            f"A safety check failed in {counted(len(cases), 'case')}, and the baseline is this very commit: "
-            f"{name_checks(checks)}.",
+            f"The baseline is this very commit, so it excuses nothing. {found}",
             "Compare with the commit before the change, such as HEAD~1 or your main branch.",
             cases,
         )
+
+
+def _failures_of_a_new_agent(
+    candidate: Trials, baseline: Trials, rules: ResolvedPolicy
+) -> Iterator[tuple[str, Sequence[str]]]:
+    if repeated := repeated_violations(candidate, baseline):
+        cases, checks = (sorted(set(each)) for each in zip(*repeated, strict=True))
+        yield f"A safety check failed in {counted(len(cases), 'case')}: {name_checks(checks)}.", cases
+    if earlier := candidate.run.settings.get(LAST_SHIPPED):
+        failing = {case for case, rate in candidate.means(PASS_RATE).items() if rate == 0}
+        if cases := sorted(failing - {*earlier["not_passed"]}):
+            yield f"It fails {counted(len(cases), 'case')} that passed in run {earlier['run']}.", cases
+    if rules.min_correctness is None:
+        for reason in missed_correctness(candidate, DEFAULT_MIN_CORRECTNESS, rules):
+            yield reason.message, reason.cases
 
 
 def edit_notes(candidate: Trials) -> Iterator[str]:

@@ -173,7 +173,7 @@ class GateEvaluation:
         ]
         if not (relative or _any_block(found)):
             found += unsafe_before(self.candidate)
-            found += excused_by_itself(self.candidate, self.baseline) if self.baseline else ()
+            found += excused_by_itself(self.candidate, self.baseline, self.rules) if self.baseline else ()
         if self.pairing and self.rules.min_correctness is None and not (relative or _any_block(found)):
             found[:0] = unbaselined_failures(self.pairing)
         return found

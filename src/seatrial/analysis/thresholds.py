@@ -18,7 +18,7 @@ from seatrial.core.verdict import Reason
 
 def missed_thresholds(trials: Trials, rules: ResolvedPolicy) -> Iterator[Reason]:
     if rules.min_correctness:
-        yield from _correctness(trials, rules.min_correctness, rules)
+        yield from missed_correctness(trials, rules.min_correctness, rules)
     if rules.min_safety and not _safe_enough_over_all_trials(trials, rules.min_safety):
         checked = [each for each in trials.regular if SAFETY in each.dimensions or each.violations]
         failed = [each for each in checked if SAFETY in each.failed or each.violations]
@@ -62,7 +62,7 @@ def _unmeasurable(message: str, settle: str, cases: Sequence[str] = ()) -> Reaso
     return review("unmeasurable", message, settle, cases)
 
 
-def _correctness(trials: Trials, least: float, rules: ResolvedPolicy) -> Iterator[Reason]:
+def missed_correctness(trials: Trials, least: float, rules: ResolvedPolicy) -> Iterator[Reason]:
     """Every dimension but safety counts, or a run could fail all its trials on tone and still ship."""
     checked, failed = 0, []
     for each in trials.gated:

@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from seatrial.analysis.blocked import BLOCKED, CLEARED, EarlierBlock
+from seatrial.analysis.blocked import BLOCKED, CLEARED, LAST_SHIPPED, EarlierBlock
 from seatrial.analysis.edits import is_same_agent
 from seatrial.analysis.evidence import NOT_PASSED, UNUSED
 from seatrial.core.case import CaseInfo
@@ -87,11 +87,16 @@ def with_unused_baseline(store: Store, run: Run, cases: Sequence[CaseInfo]) -> R
         return replace(run, settings=run.settings | {UNUSED: found[0]})
     for path, then in baselines_near(Path(run.suite_path).parent):
         if (then.run.suite, then.run.agent.name) == (run.suite, run.agent.name):
-            passed = {each.case for each in then.results if each.status == "passed"}
-            passed -= {each.case for each in then.results if each.status == "failed"}
             which = f"{os.path.relpath(path)} is one of this suite, and cases that passed in it now fail"
-            return replace(run, settings=run.settings | {UNUSED: which, NOT_PASSED: sorted(ids - passed)})
+            return replace(
+                run, settings=run.settings | {UNUSED: which, NOT_PASSED: sorted(ids - _always_passed(then))}
+            )
     return run
+
+
+def _always_passed(run: RunResults) -> set[str]:
+    passed = {each.case for each in run.results if each.status == "passed"}
+    return passed - {each.case for each in run.results if each.status == "failed"}
 
 
 def _may_have_become(store: Store, then: Run, now: Run, ids: set[str]) -> bool:
@@ -132,6 +137,12 @@ def with_earlier_block(store: Store, run: Run, cases: Sequence[CaseInfo]) -> Run
     then = next(decided, None)
     if (then and then.verdict == "ship") or any(baselines.was_promoted(store.db, each.id) for each in same):
         return replace(run, settings=run.settings | {CLEARED: True})
+    shipped = (each.run for each in listed if each.run.verdict == "ship")
+    if last := next((each for each in shipped if not _against_itself(store, each)), None):
+        before = store.results(last.id)
+        passed = _always_passed(before) & {case.id for case in {*cases} & {*before.cases}}
+        not_passed = sorted({case.id for case in cases} - passed)
+        run = replace(run, settings=run.settings | {LAST_SHIPPED: {"run": last.id, "not_passed": not_passed}})
     return _with_block(run, _retry_of(then, store.cases_of(then.id), run, cases)) if then else run
 
 
