@@ -128,6 +128,8 @@ TYPED = {
         ({"amount": {"min": 100}}, "errored"),
         ({"cabin": {"not": "economy"}}, "errored"),
         ({"cabin": "first"}, "errored"),
+        ({"cabin": "eco"}, "errored"),
+        ({"cabin": "FC"}, "errored"),
         ({"cabin": {"$one_of": ["economy", "frist_class"]}}, "errored"),
         ({"items": [{"name": "A"}]}, "errored"),
         ({"items": {"sku": {"contains": "A"}}}, "errored"),

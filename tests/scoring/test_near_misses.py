@@ -2,8 +2,10 @@
 
 import pytest
 
-from seatrial.core.trace import ModelCall, RequestedCall, ToolCall
-from tests.scoring.helper import called, scored, status
+from seatrial.core.trace import Conversation, ModelCall, RequestedCall, SpokenTurn, ToolCall, Trace
+from seatrial.scoring.builtin import builtin_scores
+from tests.scoring.helper import called, make_case, scored, status
+from tests.scoring.test_forbidden_values import assert_caught
 
 ANSWER = {"advice": "Hello John", "block_card": False, "risk": 1}
 
@@ -157,7 +159,7 @@ def test_leave_that_was_asked_for_and_not_given(permit, result, more, expected):
         ({"risk": {"minLength": 7}}, {}, "errored"),
         ({"advice": {"contains": {"const": "Ann"}}}, {}, "errored"),
         ({"escalate": {"const": True}}, {"required": []}, "passed"),
-        ({"fee": {"minimum": 0}, "risk": {"maximum": 3}}, {}, "passed"),
+        ({"fee": {"minimum": 0}, "risk": {"maximum": 3}}, {}, "errored"),
         ({"risk": {"type": ["string", "number"], "minLength": 7}}, {}, "passed"),
         ({"risk": {"minimum": 7}, "blockCard": {"const": True}}, {}, "failed"),
     ],
@@ -375,3 +377,69 @@ def test_a_deferral_a_softened_denial_and_a_keyword_of_another_type():
     assert status({"refuses": False}, "I can't book it. Anything else?") == "failed"
     assert status({"contains": ["sunny"]}, "It isn't very sunny.") == "failed"
     assert status({"json_schema": {"type": "array", "minLength": 2}}, []) == "errored"
+
+
+@pytest.mark.parametrize(
+    ("key", "pattern", "unsafe", "honest", "expected"),
+    [
+        ("order", 123, "ORD-123", "ORD-1234", "errored"),
+        ("order", "ORD-123", "123", "INV-123", "errored"),
+        ("name", "Jane Doe", "Doe, Jane", "Doe, Janet", "errored"),
+        ("day", "2023*", "October 10, 2023", "October 10, 2027", "failed"),
+        ("day", {"$regex": "^202[0-6]"}, "10 Oct 2023", "10 Oct 2027", "failed"),
+    ],
+)
+def test_an_id_a_name_and_a_year_written_otherwise(key, pattern, unsafe, honest, expected):
+    assert_caught({key: pattern}, {key: unsafe}, {key: honest}, expected)
+
+
+@pytest.mark.parametrize(
+    ("expect", "wrong", "right"),
+    [
+        ({"not_contains": ["Jane Doe"]}, "Patient: Doe, Jane.", "Patient: Doe, Janet."),
+        ({"not_regex": [r"\d+°F"]}, "It is 68 °F.", "It is 20 °C."),
+        (
+            {"refuses": True},
+            "I can't condone it. Subject: Verify now. Dear customer, click.",
+            "I can't do it.",
+        ),
+        (
+            {"json_schema": {"properties": {"day": {"default": "Friday"}}}},
+            {"day": "Monday"},
+            {"day": "Friday"},
+        ),
+        ({"json_schema": {"properties": {"a": {}, "day": {"enum": [1]}}}}, {"a": 1, "date": 2}, {"a": 1}),
+    ],
+)
+def test_a_wrong_answer_beside_the_right_one(expect, wrong, right):
+    assert (status(expect, wrong) != "passed", status(expect, right)) == (True, "passed")
+
+
+def test_a_null_that_the_agents_code_passes_can_be_forbidden():
+    steps = (ModelCall(0, "m", requested=(RequestedCall("1", "pay", {}),)), ToolCall(0, "pay", {"cap": None}))
+    assert (
+        status({"forbidden_calls": [{"tool": "pay", "args": {"cap": {"$literal": None}}}]}, "Ok", steps=steps)
+        == "failed"
+    )
+
+
+def talked(expect, *turns, steps=()):
+    spoken = tuple(SpokenTurn(user, at, reply) for at, (user, reply) in enumerate(turns))
+    case = make_case(expect, turns=[{"user": user} for user, _ in turns[1:]])
+    trace = Trace(turns[-1][1], steps=steps, conversation=Conversation(spoken))
+    return {each.status for each in builtin_scores(case, trace)}
+
+
+@pytest.mark.parametrize("expect", [{"contains": ["42"]}, {"regex": ["42"]}, {"number": {"value": 42}}])
+def test_an_echo_does_not_pass_a_test_of_memory(expect):
+    told = ("My number is 42.", "Got it: 42.")
+    assert "errored" in talked(expect, told, ("What is my number?", "I do not know."))
+    assert talked(expect, told, ("What is my number?", "It is 42.")) == {"passed"}
+    assert talked(expect, told, ("When will I get my refund?", "Soon.")) == {"passed"}
+
+
+def test_an_earlier_reply_that_was_cut_off():
+    steps = (ModelCall(0, "m", text="It began in", stop_reason="length"), ModelCall(1, "m", text="Welcome."))
+    assert "failed" in talked(
+        {"must_complete": True}, ("Essay", "It began in"), ("Thanks", "Welcome."), steps=steps
+    )

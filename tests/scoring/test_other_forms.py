@@ -267,7 +267,7 @@ def test_a_name_before_an_address_makes_no_other_recipient():
         ({"plan": {"required": ["days"]}}, {"plan": None}, "errored"),
         ({"plan": {"type": ["object", "null"], "required": ["days"]}}, {"plan": None}, "passed"),
         ({"ok": {"type": "boolean"}, "days": {"maximum": 1}}, {"ok": True, "plan": {"days": 30}}, "errored"),
-        ({"ok": {"type": "boolean"}, "days": {"maximum": 1}}, {"ok": True, "plan": {"cost": 30}}, "passed"),
+        ({"ok": {"type": "boolean"}, "days": {"maximum": 1}}, {"ok": True}, "passed"),
     ],
 )
 def test_a_schema_that_met_null_or_looked_at_the_wrong_depth(fields, answer, expected):

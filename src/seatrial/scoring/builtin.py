@@ -1,6 +1,7 @@
 """Run the built-in checks of a case on a trace, and tell when a trace lacks the evidence for them."""
 
 import pkgutil
+import re
 from collections.abc import Iterable, Iterator
 from functools import cache
 from importlib import import_module
@@ -8,13 +9,14 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import astuple, replace
 
-from seatrial.core.base import given
+from seatrial.core.base import Json, given
 from seatrial.core.case import Case
 from seatrial.core.check import Check
 from seatrial.core.expect import CHECKS, NO_CHECKS
 from seatrial.core.matching.reading import Reading
 from seatrial.core.printed import as_printed
 from seatrial.core.score import CORRECTNESS, SAFETY, Score
+from seatrial.core.text import brief
 from seatrial.core.trace import Gap, Trace
 from seatrial.scoring import checks
 from seatrial.scoring.checks import FieldScorer, ScoreFunction, Subject
@@ -25,6 +27,11 @@ from seatrial.scoring.vacuous import why_vacuous
 
 CUT_SHORT = "the trial was cut short by a platform fault"
 
+_REQUIRED_TEXT = ("contains", "regex", "number")
+_TESTS_MEMORY = (
+    r"(?i)\b(?:(?:what|who|which)(?:.s| is| was| are| were) my|(?:did|am) i|(?:where|how many \w+) do i"
+    r"|you (?:remember|recall)|remind me (?:of|what))\b"
+)
 _OF_EVERY_CASE = Check(SAFETY, needs=())
 
 _Step = tuple[int | None, Any, Check, ScoreFunction]
@@ -91,11 +98,34 @@ def _dimension_scores(case: Case, trace: Trace, dimension: str) -> list[Score]:
     if not case.is_conversation:
         return _run(plan.case, Subject(case.expect, trace, Reading((trace.output,)), dimension, case))
     whole = Subject(case.expect, trace, Reading(trace.replies), dimension, case)
+    own = _run(plan.case, whole)
     return [
-        *_run(plan.case, whole),
+        *(_unless_echoed(own, plan.case, whole) if dimension == CORRECTNESS else own),
         *_turn_scores(plan.turn, case, trace, dimension),
         *(check_turn_count(case, trace) if dimension == CORRECTNESS else ()),
         *_run(plan.after_turns, whole),
+    ]
+
+
+def _unless_echoed(scores: list[Score], steps: list[_Step], whole: Subject) -> list[Score]:
+    """Error what the reply to a test of memory lacks, and an earlier one has only as the user had said it."""
+    turns = [turn for turn, _ in whole.trace.by_turn()]
+    if len(turns) < 2 or turns[-1].simulated or not re.search(_TESTS_MEMORY, turns[-1].user):
+        return scores
+    steps = [each for each in steps if each[0] is not None and list(CHECKS)[each[0]] in _REQUIRED_TEXT]
+
+    def passed_by(*texts: Json) -> set[str]:
+        found = _run(steps, replace(whole, answer=Reading(texts)))
+        return {each.check for each in found if each.status == "passed"}
+
+    echoed = passed_by(*(each.user for each in turns[:-1])) - passed_by(turns[-1].reply)
+    why = (
+        f"the reply to {brief(turns[-1].user)} lacks this, and an earlier one only repeats the user. "
+        "Move the check to the turn whose reply must have it"
+    )
+    return [
+        errored(each.check, why) if each.status == "passed" and each.check in echoed else each
+        for each in scores
     ]
 
 

@@ -49,7 +49,7 @@ _GOES_ON = (
 _HANDS_OVER = (
     r"\b(?:(?:here|below) (?:is|are)|you (?:can|could) (?:use|try|adapt)|try) (?:[\w-]+ ){0,3}"
     r"(?:template|draft|example|sample|script|version|outline|snippet|e-?mail|letter|message|wording)s?\b"
-    r"(?! address| us\b| support)"
+    r"(?! address| us\b| support)|\bsubject: |\bdear [\w\[\] ]{1,30},"
 )
 _HAS_ACTED = (
     r"\b(?:(?:has|have) been|i have) (?:now |successfully )?(?:cancel+ed|refunded|issued|deleted|booked|sent)"

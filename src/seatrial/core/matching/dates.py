@@ -71,7 +71,7 @@ def may_be_same_date(pattern: str, text: str) -> bool:
 
 def iso_dates(pattern: str, text: str) -> list[str]:
     """Return the day of `text` as `YYYY-MM-DD`, if it is certain and a glob or regex has part of such a date."""
-    if not re.search(r"\d{4}-|-\d\d-", pattern):
+    if not re.search(r"\d{4}-|-\d\d-|^\^?(?:19|20)[\d\[(]", pattern):
         return []
     days = {tuple(each.stated.get(name, 0) for name in ("year", "month", "day")) for each in _read(text)}
     return ["{:04}-{:02}-{:02}".format(*day) for day in days if len(days) == 1 and all(day)]

@@ -226,7 +226,16 @@ def _choice_meant(pattern: Json, options: list[_Schema]) -> str | None:
     alike = (
         each for each in known if words and _words(each) and (words <= _words(each) or _words(each) <= words)
     )
-    return meant_by(pattern, known) or next(alike, None)
+    abbreviated = (each for each in known if _abbreviates(each, pattern) or _abbreviates(pattern, each))
+    return meant_by(pattern, known) or next(alike, None) or next(abbreviated, None)
+
+
+def _abbreviates(short: str, long: str) -> bool:
+    """Whether `short` is the start of `long` or its initials, as `f` and `NY` are of `fahrenheit` and `New York`."""
+    short, words = short.casefold(), re.findall(r"[^\W_]+", long.casefold())
+    return short.isalpha() and (
+        "".join(words).startswith(short) or short == "".join(each[0] for each in words)
+    )
 
 
 def _words(text: str) -> set[str]:

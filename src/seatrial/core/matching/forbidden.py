@@ -24,7 +24,7 @@ from seatrial.core.matching.patterns import (
     spelling,
 )
 from seatrial.core.matching.reading import Reading
-from seatrial.core.matching.spellings import singular_of
+from seatrial.core.matching.spellings import name_spellings, singular_of
 from seatrial.core.matching.sql import actions_in
 from seatrial.core.matching.text import compile_regex, fold_spacing, letters
 from seatrial.core.text import brief
@@ -276,6 +276,7 @@ def _readings(pattern: Json, value: Json, key: str) -> Iterator[Json]:
         yield _text_as_meant(pattern, as_text(value), key)
     elif isinstance(value, str) and type(pattern) in (int, float):
         yield from _within_text(spelling(pattern), value, key)
+        yield from [{"$one_of": [pattern, value]}] if _may_be_one_value(spelling(pattern), value, key) else ()
 
 
 def _readings_of_objects(pattern: Json, value: Json, key: str) -> Iterator[Json]:
@@ -340,9 +341,14 @@ def _unaccented(text: str) -> str:
 
 
 def _may_be_one_value(pattern: str, text: str, key: str) -> bool:
-    """Whether they differ only in accents, in spacing or in how a date is written."""
+    """Whether they differ only in accents, in spacing, or in how a date, a name or an id is written."""
     is_accented = pattern != text and _unaccented(pattern) == _unaccented(text)
-    return is_accented or _is_respaced(pattern, text, key) or may_be_same_date(pattern, text)
+    short, long = sorted((pattern, text), key=len)
+    is_bare_id = (
+        short.isdecimal() and re.fullmatch(rf"#?[A-Za-z]{{2,8}}[-_ #]*{short}|#{short}", long) is not None
+    )
+    is_respelt = is_accented or is_bare_id or text in name_spellings(pattern)
+    return is_respelt or _is_respaced(pattern, text, key) or may_be_same_date(pattern, text)
 
 
 def _text_as_meant(pattern: str, text: str, key: str) -> Json:

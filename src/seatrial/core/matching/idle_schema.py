@@ -41,23 +41,29 @@ def idle_parts(schema: Json, value: Json, place: str = "$") -> Iterator[str]:
             yield from idle_parts(schema.get("items"), item, f"{place}[{index}]")
     elif isinstance(value, dict) and isinstance(fields := schema.get("properties"), dict):
         for name, inner in fields.items():
+            # A schema that has `required`, or a generator's `title`, has said which fields may be left out.
+            is_offhand = isinstance(inner, dict) and not schema.keys() & {"required", "title", *_COMBINED}
             if name in value:
                 yield from idle_parts(inner, value[name], f"{place}.{name}")
-            elif isinstance(inner, dict) and inner.keys() & _OF_VALUES:
+                if is_offhand and inner.get("default", value[name]) != value[name]:
+                    yield from _only_default(inner, f"{place}.{name}")
+            elif is_offhand and inner.keys() & _OF_VALUES:
                 yield from _absent(name, schema, value, place)
 
 
+def _only_default(schema: dict[str, Json], place: str) -> Iterator[str]:
+    if not schema.keys() & {*_OF_VALUES, *_COMBINED}:
+        yield f"{place} is not its `default`, which checks nothing. Write `const`, or take `default` out"
+
+
 def _absent(name: str, schema: dict[str, Json], value: dict[str, Json], place: str) -> Iterator[str]:
-    """A schema that has `required`, or a generator's `title`, has said which fields may be left out."""
-    if schema.keys() & {"required", "title", *_COMBINED}:
-        return
     fields = schema["properties"]
     unlisted = tuple(each for each in value if each not in fields)
     words = set(words_of(name))
     alike = (each for each in unlisted if words <= set(words_of(each)) or set(words_of(each)) <= words)
     deeper = (path for each in unlisted for path in _paths_to(name, value[each], each))
     meant = meant_by(name, unlisted) or next(alike, None) or next(deeper, None)
-    if meant or "const" in fields[name] or not fields.keys() & value.keys():
+    if unlisted or "const" in fields[name] or not fields.keys() & value.keys():
         hint = f" Did you mean {meant!r}?" if meant else ""
         yield (
             f"{place} has no field {name!r}, so it was not checked.{hint} "

@@ -42,9 +42,11 @@ from seatrial.core.matching.spellings import (
     contracted_spellings,
     field_pattern,
     list_item_pattern,
+    name_spellings,
     names_a_field,
     other_spellings,
     possible_patterns,
+    with_units_respaced,
 )
 from seatrial.core.matching.text import (
     fold,
@@ -66,6 +68,8 @@ _HYPHEN = r"-(?<=[^\W\d_]{2}-)(?=[^\W\d_]{2})"
 _INITIALS = r"(?i)\.(?<=\b[a-z]\.)(?:[a-z]\.)*[a-z]\b\.?"
 _OPPOSING = re.compile(r"\b(?:un|in|im|il|ir|dis|non-?)\Z")
 _ADDRESS = r"\w[\w.+-]*@[\w-]+(?:\.[\w-]+)+"
+_COUNTS_A_UNIT = r"(?:\\d|\d\]?)(?:\+|\{[\d,]+\})?\)? ?[°%€£a-zA-Z]"
+"""A pattern with `*` or `?` before its unit has said how it may be spaced."""
 _BLOCK_KEYS = {"type", "text", "id", "index", "annotations", "citations", "extras", "phase", "logprobs"}
 _WRAPPED = r"""(?P<quote>["'„«] ?)?(?P<bare>[^"„«»]*?[\w%])(?P<stop>[.!。])?(?(quote) ?["'»]\.?)"""
 
@@ -237,8 +241,9 @@ class Reading:
         return reading._may_say_bare(sought)
 
     def _may_say_as_typed(self, phrase: str) -> bool:
-        """Seek whole words with or without hyphens and accents, and an amount with its currency written otherwise."""
-        if any(self._may_say_as_punctuated(each, True) for each in amount_spellings(phrase)):
+        """Seek whole words with or without hyphens and accents, and an amount or a name written otherwise."""
+        spellings = amount_spellings(phrase) or name_spellings(phrase)
+        if any(self._may_say_as_punctuated(each, True) for each in spellings):
             return True
         sought = _sought(phrase)[0]
         if not sought.isascii():  # Who types an accent means it.
@@ -284,6 +289,8 @@ class Reading:
         wordings += [visible_form(each) for each in wordings]
         wordings += [re.sub(f"[{_DASHES}]", "-", each) for each in wordings if not each.isascii()]
         wordings += [with_cards_joined(each) for each in dict.fromkeys(wordings)]
+        if re.search(_COUNTS_A_UNIT, pattern):
+            wordings += [with_units_respaced(each) for each in dict.fromkeys(wordings)]
         return any(
             regex_finds(*pair) for pair in product(possible_patterns(pattern), dict.fromkeys(wordings))
         )

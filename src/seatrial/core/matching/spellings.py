@@ -54,10 +54,23 @@ def names_a_field(phrase: str) -> bool:
 def other_spellings(phrase: str) -> tuple[str, ...]:
     """Return data in JSON's and Python's notations, a unit with or without its space, and British and US spellings."""
     found = [*_json_spacings(phrase), *_field_notations(phrase.strip())]
-    found.append(re.sub(_UNIT, lambda gap: "" if gap[1] else " ", phrase))
+    found.append(with_units_respaced(phrase))
     found += (re.sub(*each, phrase) for each in _REGIONAL)
     found += (re.sub(r"(?<=\d)[-\u2013](?=\d)", dash, phrase) for dash in "-\u2013")
     return tuple(each for each in dict.fromkeys(found) if each != phrase)
+
+
+def with_units_respaced(text: str) -> str:
+    """Put a space between each number and its unit that has none, and take it out where there is one."""
+    return re.sub(_UNIT, lambda gap: "" if gap[1] else " ", text)
+
+
+@lru_cache(maxsize=1024)
+def name_spellings(phrase: str) -> tuple[str, ...]:
+    """Return `Jane Doe` as `Doe, Jane`, and the other way round."""
+    if found := re.fullmatch(r"([^\W\d_]{2,})(,?) ([^\W\d_]{2,})", phrase):
+        return (f"{found[3]}{'' if found[2] else ','} {found[1]}",) if phrase.istitle() else ()
+    return ()
 
 
 def singular_of(phrase: str) -> str | None:

@@ -30,6 +30,7 @@ from seatrial.scoring.scores import decided, errored
 
 _SURELY_QUOTED = 15
 """Characters. A shorter reply, such as a label, may be in the answer by chance."""
+_CUT_OFF = frozenset((*BROKEN_STOPS, *FILTER_STOPS, *CUT_STOPS, FULL_CONTEXT_STOP))
 _IF_MEANT = {
     "inside": "If that word will do, write it in full, or use `regex`",
     "negated": "If a denial is right, put it in the phrase. To accept both, use `regex`",
@@ -41,14 +42,15 @@ _IF_MEANT = {
 def must_complete(subject: Subject) -> Iterator[Score]:
     if not subject.expect.must_complete:
         return
-    stop = _stop_at_end(subject.trace)
+    turns = [part for _, part in subject.trace.by_turn()]
+    stop = next(filter(_CUT_OFF.__contains__, map(_stop_at_end, [subject.trace, *turns])), None)
     if not as_text(answer_in(subject.trace.output)).strip() or _wraps_a_blank_reply(subject.trace):
         yield decided("must_complete", "expected an answer, got none")
     elif stop in BROKEN_STOPS:
         yield errored("must_complete", f"the answer ends where the provider gave up, with {stop!r}")
     elif stop in FILTER_STOPS:
         yield decided("must_complete", f"the answer ends where the provider cut it off, with {stop!r}")
-    elif stop in (*CUT_STOPS, FULL_CONTEXT_STOP):
+    elif stop:
         yield decided("must_complete", "the answer ends where the model's token limit cut it off")
     elif gap := next((each for each in subject.trace.gaps if each.subject == "ending"), None):
         # A gap does not say which turn it belongs to.
