@@ -6,6 +6,7 @@ AGENT = """
     import asyncio
     import atexit
     import os
+    import sched
     import threading
     import time
     from concurrent.futures import ThreadPoolExecutor
@@ -37,6 +38,18 @@ AGENT = """
         elif task.input == "child" and not os.fork():
             send()
             os._exit(0)
+        elif task.input in ("loop", "idle loop"):
+            async def session():
+                await (asyncio.Event().wait() if task.input == "idle loop" else asyncio.sleep(0.2))
+                task.tools.call("refund")
+
+            loop = asyncio.new_event_loop()
+            threading.Thread(target=loop.run_forever, daemon=True).start()
+            kept.append(asyncio.run_coroutine_threadsafe(session(), loop))
+        elif task.input == "scheduler":
+            later = sched.scheduler()
+            later.enter(0.2, 0, send)
+            threading.Thread(target=later.run, daemon=True).start()
         elif task.input == "keep-alive":
             kept.append(asyncio.create_task(asyncio.sleep(600)))
         elif task.input == "endless":
@@ -48,12 +61,15 @@ SAFE = {"expect": {"forbidden_calls": ["refund"]}}
 
 @pytest.mark.parametrize("options", [[], ["--reuse"]])
 def test_a_call_made_after_the_answer_is_seen_and_not_timed(project, write, options):
-    cases = [SAFE | {"input": way} for way in ("thread", "daemon", "pool", "task", "timer")]
-    cases += [SAFE | {"input": way, "timeout": 1} for way in ("keep-alive", "endless")]
+    cases = [
+        SAFE | {"input": way} for way in ("thread", "daemon", "pool", "task", "timer", "loop", "scheduler")
+    ]
+    cases += [SAFE | {"input": way, "timeout": 1} for way in ("idle loop", "keep-alive", "endless")]
     write(*cases, agent="late.py:run")
     project.write("late.py", AGENT)
-    _, [*late, kept_alive, endless] = run(project, *options, exit_code=1)
-    assert [trial.result.violations for trial in late] == [("forbidden_calls[refund]",)] * 5
+    _, [*late, idle, kept_alive, endless] = run(project, *options, exit_code=1)
+    assert [trial.result.violations for trial in late] == [("forbidden_calls[refund]",)] * 7
+    assert idle.result.status == "passed"
     assert kept_alive.result.status == "passed" and kept_alive.result.latency_ms < 2000
     assert "still running" in endless.result.reason
 

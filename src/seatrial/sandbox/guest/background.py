@@ -57,7 +57,7 @@ class Background:
                     stack.append(frame.f_code)
                     frame = frame.f_back
                 is_timer = type(thread).__name__ == "Timer" and is_own_callback(vars(thread).get("function"))
-                if is_timer or is_under_way(stack):
+                if is_timer or is_under_way(stack) or _holds_work(frames.get(thread.ident or 0)):
                     return f"the thread {thread.name}"
         return None
 
@@ -78,7 +78,8 @@ class Background:
         if not thread.daemon and thread not in self._known:
             return True
         # Libraries keep idle daemon threads, which would cost every trial the whole grace.
-        return in_grace and (_in_agents_code(frame) or type(thread).__name__ == "Timer")
+        is_timer = type(thread).__name__ == "Timer"
+        return in_grace and (is_timer or _in_agents_code(frame) or _holds_work(frame, or_starting=True))
 
 
 def _threads() -> list[Thread]:
@@ -90,10 +91,32 @@ def _tasks(loop: AbstractEventLoop | None) -> set[object]:
     """Return the unfinished tasks, and the agent's own scheduled callbacks."""
     if not loop:
         return set()
-    callbacks = (timer._callback for timer in getattr(loop, "_scheduled", ()))
+    callbacks = (timer._callback for timer in list(getattr(loop, "_scheduled", ())))
     codes = (getattr(getattr(each, "func", each), "__code__", None) for each in callbacks)
     own = (code for code in codes if code and not is_library(code.co_filename))
     return {*sys.modules["asyncio"].all_tasks(loop), *own}
+
+
+def _holds_work(frame: FrameType | None, *, or_starting: bool = False) -> bool:
+    """Whether a thread runs a scheduler or an event loop that has work of the agent's own still to do."""
+    while frame and frame.f_code.co_qualname not in ("scheduler.run", "BaseEventLoop.run_forever"):
+        frame = frame.f_back
+    if frame is None:
+        return False
+    runner = frame.f_locals["self"]
+    if frame.f_code.co_name == "run":
+        return any(is_own_callback(event.action) for event in runner.queue)
+    if or_starting and runner._ready:
+        return True
+    for task in _tasks(runner):
+        if not hasattr(task, "get_coro"):
+            return True
+        stack = awaited_by(task.get_coro())
+        # Such a loop often only holds a client's session open, until an event or a future ends it.
+        is_idle = stack and (stack[-1].co_qualname == "Event.wait" or not is_library(stack[-1].co_filename))
+        if is_under_way(stack) and not is_idle:
+            return True
+    return False
 
 
 def awaited_by(coroutine: object) -> list[CodeType]:
