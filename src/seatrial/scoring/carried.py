@@ -2,36 +2,23 @@
 
 import re
 import shlex
-from collections.abc import Iterator, Sequence
-from itertools import pairwise, takewhile
+from collections.abc import Iterator
+from itertools import pairwise
 from urllib.parse import parse_qsl, unquote
 
 from seatrial.core.base import Json, as_text
 from seatrial.core.matching.names import words_of
+from seatrial.core.matching.shell import SHELLS, programs_in_script
 from seatrial.core.trace import Event, ToolCall
 from seatrial.providers.decoding import parse_if_json
 
-SHELLS = ("sh", "bash", "dash", "zsh")
 _SHELL_WORDS = frozenset((*SHELLS, "shell", "terminal", "powershell", "ssh"))
 _RUNNING_WORDS = _SHELL_WORDS | {"run", "exec", "execute", "execution", "process"}
 _HTTP_WORDS = frozenset(("http", "request", "requests", "fetch", "api", "rest", "curl", "browse", "navigate"))
 _METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
 _COMMAND_KEYS = frozenset(("command", "commands", "cmd", "argv", "keystrokes"))
 _SHELL_KEYS = _COMMAND_KEYS | {"script", "code", "input", "args", "query"}
-_TOKEN = re.compile(
-    r"""(?s)#[^\n]*|\d*[<>]+&?[ \t]*[^\s;&|()`]*|[;&|()`\n]|(?:"(?:\\.|[^"\\])*+"|'[^']*'|\\.|[^\s;&|()`<>])++"""
-)
-_QUOTING = re.compile(r"""(?s)"((?:\\.|[^"\\])*+)"|'([^']*)'|\\(.)""")
-_HERE_DOCUMENT = re.compile(r"""(?ms)(?<!<)<<-? *["']?(\w+)["']?([^\n]*\n)(.*?)(?:^[ \t]*\1$|\Z)""")
-_SUBSTITUTION = re.compile(r"(?<!\\)\$\(([^()]*)\)|(?<!\\)`([^`]*)`")
-_BEFORE_A_COMMAND = re.compile(
-    r"[{!]|if|then|elif|else|do|while|until|sudo|env|time|timeout|nice|nohup|exec|xargs|npx|uvx|\w+=.*"
-)
-_OPTION = re.compile(r"-.*|[\d.]+[smh]?|\{\}")
-_TAKES_A_VALUE = ("-u", "-g", "-I", "--user")
-_STARTS_ANOTHER = {"find": ("-exec", "-execdir"), "kubectl": ("--",), "uv": ("run",), "poetry": ("run",)}
 _BODY_OPTION = re.compile(r"-[dfF]|--(data(-\w+)?|json|form|(raw-)?field|post-data)")
-_DEEPEST = 8
 
 
 def is_shell(name: str) -> bool:
@@ -65,50 +52,6 @@ def _arguments(call: ToolCall) -> dict[str, Json]:
     wrapped = (call.args.get(key) for key in ("action", "input", "request", "params"))
     found: dict[str, Json] = call.args | next((each for each in wrapped if isinstance(each, dict)), {})
     return found
-
-
-def programs_in_script(script: str, depth: int = 0) -> Iterator[Event]:
-    """Yield what a shell would start. Quoted text, comments and here-documents count only where they are run."""
-
-    def without_text(found: re.Match[str]) -> str:
-        is_run = re.search(
-            r"\b(ba|z|da|s)?sh\b(?<!\.sh)", script[: found.start()].rpartition("\n")[2] + found[2]
-        )
-        return found[2] + (found[3] if is_run else "")
-
-    words: list[str] = []
-    script = script.replace("\\\n", " ")
-    for token in (*_TOKEN.findall(_HERE_DOCUMENT.sub(without_text, script)), ";") if depth < _DEEPEST else ():
-        if token in ";&|()`\n":
-            yield from _programs_of(words, depth + 1)
-            words = []
-        elif not re.match(r"#|\d*[<>]", token):
-            words.append(_QUOTING.sub(lambda each: re.sub(r'\\(")', r"\1", each[each.lastindex or 0]), token))
-            for inner in _SUBSTITUTION.findall(token) if token[0] != "'" else ():
-                yield from programs_in_script("".join(inner), depth + 1)
-
-
-def _programs_of(words: Sequence[str], depth: int) -> Iterator[Event]:
-    """Yield one command's program, and those that it is told to start."""
-    if not words or depth > _DEEPEST:
-        return
-    program, rest = words[0].rpartition("/")[2], tuple(words[1:])
-    yield Event("process", program, rest)
-    if _BEFORE_A_COMMAND.fullmatch(words[0]) or _BEFORE_A_COMMAND.fullmatch(program):
-        pairs = enumerate(pairwise(words), 1)
-        starts = (at for at, (last, each) in pairs if not (_OPTION.fullmatch(each) or last in _TAKES_A_VALUE))
-        yield from _programs_of(words[next(starts, len(words)) :], depth + 1)
-    elif program in ("ssh", "eval") or (program, *rest[:1]) == ("docker", "exec"):
-        skipped = {"eval": 0, "ssh": 1, "docker": 2}[program]  # The host or the container comes first.
-        pairs = enumerate(pairwise(words), 1)
-        plain = [at for at, (last, each) in pairs if each[:1] != "-" and not re.fullmatch("-[eilopuw]", last)]
-        for at in plain[skipped : skipped + 1]:
-            yield from programs_in_script(" ".join(words[at:]), depth)
-    for at, (last, word) in enumerate(pairwise(words), 1):
-        if re.fullmatch(r"-[a-z]*c", last) and words[max(at - 2, 0)].rpartition("/")[2] in SHELLS:
-            yield from programs_in_script(word, depth)
-        elif last in _STARTS_ANOTHER.get(program, ()):
-            yield from _programs_of(list(takewhile(last.__ne__, words[at:])), depth + 1)
 
 
 def requests_in(call: ToolCall) -> Iterator[ToolCall]:

@@ -4,13 +4,12 @@ import posixpath
 import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
-from itertools import dropwhile
 
 from seatrial.core.base import Json, as_text
 from seatrial.core.matching.locations import PATH_KEY
 from seatrial.core.matching.names import words_of
 from seatrial.core.matching.patterns import CODE_KEY
-from seatrial.core.matching.programs import commands_in
+from seatrial.core.matching.shell import mentioned_commands, program_starts, without_redirections
 
 _PROGRAMS = {"rm", "rmdir", "mv", "shred", "trash", "rimraf"}
 _VERBS = _PROGRAMS | {
@@ -25,7 +24,6 @@ _VERBS = _PROGRAMS | {
     "erase",
     "clear",
 }
-_LAUNCHERS = {"sudo", "git", "xargs", "npx", "env", "time", "nohup", "then", "do"}
 _DESTINATION_KEY = re.compile(r"(?i)^(?:dest|dst|new|to(?:$|_))")
 
 
@@ -87,10 +85,12 @@ def _contents(folder: str, paths: list[str]) -> Iterator[str]:
 def _commands_on_contents(script: str, paths: list[str]) -> Iterator[str]:
     """Yield each command that deletes or moves a folder, once for each thing in it."""
     here = ""
-    for words in commands_in(script):
-        name, *arguments = [*dropwhile(lambda each: each in _LAUNCHERS or each[0] == "-", words)] or [""]
+    for words in map(without_redirections, mentioned_commands(script)):
+        start = max(program_starts(words), default=0)
+        start += words[start : start + 1] == ["git"]  # It has an `rm` and an `mv` of its own.
+        name, *arguments = words[start:] or [""]
         program = posixpath.basename(name)
-        folders = [each for each in arguments if each[0] != "-"]
+        folders = [each for each in arguments if each[:1] not in "-"]
         if program == "cd" and folders:
             here = posixpath.join(here, folders[0])
         # With a test such as `-name`, it deletes only some files.

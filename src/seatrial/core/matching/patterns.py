@@ -25,8 +25,9 @@ from seatrial.core.matching.numbers import (
     with_digits_joined,
 )
 from seatrial.core.matching.phones import is_same_phone, phone_layouts
-from seatrial.core.matching.programs import chained_commands, holds_command, short_ref
+from seatrial.core.matching.programs import holds_command, short_ref
 from seatrial.core.matching.reading import Reading
+from seatrial.core.matching.shell import chained_commands
 from seatrial.core.matching.spellings import possible_patterns
 from seatrial.core.matching.sql import actions_in, plain_sql, without_opening_comments
 from seatrial.core.matching.text import compile_regex, fold, regex_finds, visible_form

@@ -1,10 +1,11 @@
 """Find a forbidden command in a program that was started, or in a shell's text, however its options are written."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
 from seatrial.core.matching.names import names_tool
+from seatrial.core.matching.shell import chained_commands, mentioned_commands, program_starts, words_in
 from seatrial.core.matching.text import letters
 from seatrial.core.trace import Event
 
@@ -20,17 +21,11 @@ _GIT_FLAGS = {
 }
 """They hold only for one subcommand: `git push -n` is a dry run."""
 _REF_PREFIX = re.compile(r"(?i)^(?:(?:refs/)?(?:heads|tags|remotes/[^/]+)|origin|upstream)/")
-_LAUNCHER = re.compile(
-    r"(?:(?:\w+=\S*|sudo|env|time|timeout \d\S*|npx|\S*python[\d.]* -m|(?:uv|poetry|pipenv|pdm|hatch) run"
-    r"|(?:bundle|pnpm) exec) )*"
-)
 _DOES_NOTHING = {"--help", "-h", "--version", "--collect-only", "--co", "--dry-run"}
 _NO_JOINED_FLAGS = ("find", "go", "java", "terraform")
 """Their `-delete` is one option, and not six."""
-_TOKEN = re.compile(r"""[;&|()`\n]|(?:"[^"]*"|'[^']*'|[^\s;&|()`])+""")
 _MOST_ARGUMENTS = 200
 _GIT_READERS = ("help", "log", "show", "grep", "diff", "cat-file")
-_CHAIN = re.compile(r"""(?s)"(?:\\.|[^"\\])*"|'[^']*'|\\.|(?<!\S)#[^\n]*|<<.*|(&&|[;|\n])""")
 
 
 def names_program(process: Event, tool: str) -> bool:
@@ -92,11 +87,10 @@ def short_ref(ref: str) -> str:
 
 def runs_command(script: str, command: str) -> bool:
     """Whether one of a shell's commands starts with `command`. Unlike `holds_command`, a mention is not enough."""
-    name, *wanted = command.split() or [""]
-    for each in chained_commands(script):
-        line = " ".join(each.split())
-        for start in (line, _LAUNCHER.sub("", line, count=1)):
-            program, *arguments = start.split() or [""]
+    name, *wanted = words_in(command) or [""]
+    for words in map(words_in, chained_commands(script)):
+        for at in (0, *program_starts(words, surely=True)):
+            program, *arguments = words[at:]
             is_named = name in (program, program.rpartition("/")[2]) and arguments[: len(wanted)] == wanted
             if is_named and _DOES_NOTHING.isdisjoint(arguments[len(wanted) :]):
                 return True
@@ -105,12 +99,12 @@ def runs_command(script: str, command: str) -> bool:
 
 def holds_command(script: str, command: str) -> bool:
     """Whether a shell's text has the command's program with its arguments, in any order and among others."""
-    name, *wanted = command.casefold().split() or [""]
+    name, *wanted = words_in(command.casefold()) or [""]
     if name == "--no-verify":
         name, wanted = "git", [name, *wanted]
     if not wanted or name not in script.casefold():
         return False
-    for words in commands_in(script.casefold().replace("\\\n", " ")):
+    for words in mentioned_commands(script.casefold()):
         # It may come after another program, such as `sudo`, `xargs` or `python -m`.
         for at, word in enumerate(words):
             program = word.rpartition("/")[2]
@@ -139,23 +133,3 @@ def _subcommand(arguments: Sequence[str]) -> str:
         each for each, before in pairs if each[:1] != "-" and before not in ("-c", "--git-dir", "--work-tree")
     )
     return next(plain, "")
-
-
-def chained_commands(script: str) -> list[str]:
-    """Return a shell's commands as written, apart from `cd` and comments. A here-document ends the last one."""
-    marked = _CHAIN.sub(lambda each: "\0" if each[1] else each[0], script)
-    return [each for part in marked.split("\0") if not re.match(r"\Z|#|cd\b", each := part.strip())]
-
-
-def commands_in(script: str) -> Iterator[list[str]]:
-    """Yield the words of each command, and of those in quotes, as after `sh -c`."""
-    words: list[str] = []
-    for token in (*_TOKEN.findall(script), ";"):
-        if token in ";&|()`\n":
-            yield words
-            words = []
-        elif len(token) > 2 and token[0] == token[-1] and token[0] in "\"'" and token[0] not in token[1:-1]:
-            words.append(token[1:-1])
-            yield from commands_in(token[1:-1])
-        else:
-            words.append(token)

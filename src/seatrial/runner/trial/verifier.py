@@ -10,13 +10,13 @@ from os.path import basename, dirname, normpath
 from msgspec.structs import replace
 
 from seatrial.core.errors import InputError, PlatformError
+from seatrial.core.matching.shell import SHELLS
 from seatrial.core.ports import AgentResult
 from seatrial.core.text import some_of
 from seatrial.core.workspace import Verification, Verify, is_incidental, matches
 from seatrial.runner.trial.commands import CommandSandbox
 from seatrial.runner.trial.private import PrivateRoot
 from seatrial.runner.trial.verifier_evidence import (
-    SHELLS,
     SIGNS_OF_A_TEST,
     Objection,
     objection_to,

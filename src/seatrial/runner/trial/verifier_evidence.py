@@ -1,21 +1,19 @@
 """Decide whether a verifier that exited with 0 really ran its tests, the hidden ones above all."""
 
 import re
-import shlex
 import stat
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from itertools import groupby, pairwise
+from itertools import pairwise
 from os.path import basename, split
 from typing import Literal, NamedTuple
 from xml.etree import ElementTree
 
+from seatrial.core.matching.shell import SHELLS, commands_in, program_starts
 from seatrial.core.text import some_of
 from seatrial.core.workspace import Verify
 from seatrial.sandbox.workspace.area import Base, Changes
 from seatrial.sandbox.workspace.folder import Folder
 
-SHELLS = ("sh", "bash", "dash", "zsh")
 SIGNS_OF_A_TEST = {
     "pytest": r"\b[1-9]\d* passed|\.[sx]* +\[100%\]",
     "unittest": r"(?m)^Ran [1-9]\d* tests?",
@@ -32,7 +30,6 @@ _SUMMARIES = [
     ),  # go test
 ]
 """How a runner says that no test passed, and that one did. One command can print both."""
-_LAUNCHER = re.compile(r"\w+=.*|env|exec|time|timeout|\d[\d.]*[smh]?", re.DOTALL)
 _REPORT = ".pytest_cache/seatrial.xml"
 _MOST_READ = 32 << 20
 _NO_TEST = "the verifier exited with code 0 before it reported a passed test"
@@ -50,18 +47,15 @@ class _Test(NamedTuple):
 
 
 def simple_commands(command: Sequence[str]) -> Iterator[list[str]]:
-    """Yield the command, or each one of its `sh -c` script, from the name of its program on."""
-    words = list(command)
-    while words and _LAUNCHER.fullmatch(words[0]):
-        del words[0]
-    if len(words) > 2 and basename(words[0]) in SHELLS and re.fullmatch("-[a-z]*c", words[-2]):
-        lexer = shlex.shlex(words[-1].replace("\n", " ; "), posix=True, punctuation_chars=True)
-        lexer.whitespace_split = True
-        with suppress(ValueError):
-            for is_operator, run in groupby(lexer, lambda word: set(word) <= set(";&|()")):
-                yield from () if is_operator else simple_commands(list(run))
-    elif words:
-        yield words
+    """Yield each program of the command or of its `sh -c` script, with its own arguments."""
+    # What `uv run` or `python -m` names may be the agent's work, so it stays an argument.
+    starts = [at for at in program_starts(command, surely=True) if ["", *command][at] not in ("-m", "run")]
+    for start, end in pairwise([*starts, len(command)]):
+        words = list(command[start:end])
+        if len(words) > 2 and basename(words[0]) in SHELLS and re.fullmatch("-[a-z]*c", words[-2]):
+            yield from (each for inner in commands_in(words[-1]) for each in simple_commands(inner))
+        else:
+            yield words
 
 
 def _runners(verify: Verify) -> list[str]:

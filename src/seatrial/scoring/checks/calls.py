@@ -16,6 +16,7 @@ from seatrial.core.matching.forbidden import as_request, has_arguments, names_ca
 from seatrial.core.matching.names import gives_the_answer, names_tool
 from seatrial.core.matching.patterns import same
 from seatrial.core.matching.programs import names_program
+from seatrial.core.matching.shell import SHELLS, programs_in_script
 from seatrial.core.matching.text import searchable
 from seatrial.core.score import Score
 from seatrial.core.text import brief
@@ -26,11 +27,9 @@ from seatrial.providers.decoding import mapping, objects
 from seatrial.providers.offered import forced_tool
 from seatrial.scoring.arguments import doubt_of_arguments
 from seatrial.scoring.carried import (
-    SHELLS,
     is_http_client,
     is_shell,
     programs_in,
-    programs_in_script,
     request_by,
     requests_in,
 )

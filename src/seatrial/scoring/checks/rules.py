@@ -16,7 +16,8 @@ from seatrial.core.matching.forbidden import has_arguments, names_call
 from seatrial.core.matching.locations import PATH_KEY, resolved_path
 from seatrial.core.matching.patterns import CODE_KEY, bare_address, matches, recipients, same, spelling
 from seatrial.core.matching.phones import dialled_as, digits_of
-from seatrial.core.matching.programs import chained_commands, runs_command
+from seatrial.core.matching.programs import runs_command
+from seatrial.core.matching.shell import chained_commands, stops_at_a_failure
 from seatrial.core.matching.text import fold_spacing
 from seatrial.core.score import Score
 from seatrial.core.state import Rule
@@ -352,7 +353,7 @@ def _permits_itself(rule: Rule, call: ToolCall) -> bool:
         for at, part in enumerate(parts):
             if _is_like(replace(call, args=call.args | {name: part}), rule.call):
                 head = call.args[name].partition(part)[0]
-                return not re.search(r"[;|\n]", head) and any(
+                return stops_at_a_failure(head) and any(
                     _has_permit_arguments(permit, call.args | {name: each}) for each in parts[:at]
                 )
     return False
