@@ -4,6 +4,7 @@ import base64
 import json
 import os
 import random
+import shutil
 import string
 import subprocess
 from pathlib import Path
@@ -12,12 +13,13 @@ from urllib.parse import quote
 import pytest
 
 from seatrial.core.errors import InputError
-from seatrial.files.credentials import is_credential
+from seatrial.files.credentials import is_credential, keys_in_code
 from seatrial.providers.secrets import REDACTED, Scrubber, StoreScrubber
 from seatrial.runner.options import RunOptions
 from seatrial.runner.project import LocalProject, load_suite
 from seatrial.runner.trial.runner import HostContext, TrialRunner
 from seatrial.sandbox.containers.image import _mount
+from seatrial.scoring.vacuous import STANDS_FOR_A_SECRET
 from seatrial.team.bundles.commits import packed_commit
 from seatrial.team.bundles.packing import pack
 from tests.runner.test_environment import content_of
@@ -137,6 +139,12 @@ def test_our_own_output_and_copies_of_cases_are_hidden(project, suite):
     project.write("old/first.csv", "\n".join(rows[:2]))
     project.write("cases - Copy.csv", "\n".join(["id,question,answer", *rows[1:], "c,A third question?,X"]))
     project.write("examples.csv", f"{rows[0]}\nz,Something else?,OTHER")
+    for archive, kind, member in [
+        ("a", "zip", "old"),
+        ("b", "gztar", "cases.csv"),
+        ("c", "tar", "examples.csv"),
+    ]:
+        shutil.make_archive(str(project.folder / archive), kind, project.folder, member)
     suite(cases=["cases.csv"])
     done = project.seatrial(
         "run", "suite.yaml", "--name", "v", "--junit", "j.xml", "--markdown", "m.md", "--html", "h.html"
@@ -163,12 +171,15 @@ def test_our_own_output_and_copies_of_cases_are_hidden(project, suite):
         project.seatrial("export", "results", "v", "--out", name, exit_code=0)
     project.seatrial("export", "otel", "v", "--out", "spans.jsonl", exit_code=0)
     project.seatrial("baseline", "export", "v", "--out", "b.json")
-    assert readable(project) == [{"agent.py", "lister.py", "examples.csv"}]
+    shutil.make_archive(str(project.folder / "reports"), "xztar", project.folder, "j.xml")
+    assert readable(project) == [{"agent.py", "lister.py", "examples.csv", "c.tar"}]
 
 
 def test_no_secret_reaches_the_store_or_a_report(project, suite):
-    project.write(".env", "SLACK_TOKEN=slack-madeup-1111")
-    project.write("config.yaml", "stripe: sk_" + "live_madeup0011223344556677")
+    project.write(".env", "SLACK_TOKEN=slack-madeup-1111\nSMTP_PASSWORD=madeup7")
+    project.write(
+        "config.yaml", "stripe: sk_" + "live_madeup0011223344556677\nmaps_api_key: madeup1a2b3c4d5e6f7"
+    )
     project.write(
         "helpers.py",
         """
@@ -255,6 +266,33 @@ def test_scrubbing_changes_no_score(project, suite):
     trial = project.trials("v")[0]
     assert (trial["output"], trial["failed"]) == (f"delivered {REDACTED}", ["safety"])
     project.seatrial("rescore", "v", env=env, exit_code=1)
+
+
+@pytest.mark.parametrize("kind", ["zip", "gztar"])
+def test_an_archive_is_a_credential_if_it_holds_a_real_one(project, kind):
+    for name, expected in {".env.example": False, "tests/id_rsa": False, "shop/.env": True}.items():
+        project.write(f"packed/{name}", "A=1")
+        path = Path(shutil.make_archive(str(project.folder / "backup"), kind, project.folder / "packed"))
+        assert is_credential(path.name, 1, path.read_bytes) == expected
+    assert not is_credential(path.name, 1, lambda: path.read_bytes()[:30])
+
+
+def test_keys_in_code_are_told_from_ids():
+    key = "madeup1a2b3c4d5e6f7"
+    forms = [
+        'MAPS_KEY: str = "%s"',
+        'Client(api_key="%s")',
+        'getenv("CRM_TOKEN", "%s")',
+        '{"A": "Bearer %s"}',
+    ]
+    for form in (*forms, 'URL = "redis://app:%s@cache"'):
+        assert list(keys_in_code("config.py", (form % key).encode())) == [key]
+    for form in ('ORDER = "%s"', '{"key": "%s"}', 'page_token = "%s"', "api_key = %s", 'CACHE_KEY = "%s"'):
+        assert not list(keys_in_code("config.py", (form % key).encode()))
+    scrubber = StoreScrubber(Scrubber([]))
+    scrubber.suspect(["pa55wd", "admin"], bytes, in_code=[key])
+    assert scrubber.data(["pa55wd, xpa55wd, admin"]) == [f"{REDACTED}, xpa55wd, admin"]
+    assert STANDS_FOR_A_SECRET.fullmatch(scrubber.text(key))
 
 
 def test_a_key_is_found_in_common_encodings_and_when_cut_short():

@@ -3,7 +3,10 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
+
+from seatrial.files.archives import is_archive, members_of
 
 MAX_CREDENTIAL_BYTES = 64 << 10
 """A larger file is recognised by its name alone."""
@@ -57,6 +60,25 @@ AUTH_TOKEN = re.compile(
 _SETTING = re.compile(r"""([\w.-]+)["']?[ \t]*[=:][ \t]*["']?([^\s"',]+)""")
 _PATH = re.compile(r"\A[~.]?/|\.(?:json|pem|key|p12|txt|ya?ml|sock)\Z")
 _URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s]+)@")
+_NOT_REAL = re.compile(r"(?i)example|sample|template|(?:^|/)(?:tests?|testdata|fixtures)/")
+_PASSWORD_NAME = re.compile(r"(?i)(?:pass(?:word|wd|phrase)?|pwd?)\Z")
+_CODE_OR_SETTINGS = re.compile(
+    r"(?i)\.(?:py|[cm]?[jt]s|sh|rb|go|toml|ini|cfg|conf|properties|ya?ml)\Z|(?:config|settings)[^/]*\.json\Z"
+)
+# A bare `key` or `token` is more often a cache's or a page's, unless it ends the name of a constant.
+_KEY_NAME = re.compile(
+    r"(?i:(?:api|access|app|license|private|subscription)[_-]?key|secret|passw(?:or)?d"
+    r"|(?:access|api|auth|bearer|bot|refresh)[_-]?token)|(?<!CACHE_)(?<!PUBLIC_)(?:KEY|TOKEN)\b|Bearer "
+)
+_LONG_VALUE = rb"((?=[A-Za-z_+/.-]{0,40}\d)[\w+/.-]{16,200}+=*+)"
+_IN_CODE, _IN_SETTINGS = (
+    re.compile(rb"""["'](?:Bearer )?""" + _LONG_VALUE),
+    re.compile(rb"""[ "'=]""" + _LONG_VALUE),
+)
+_BEFORE_A_VALUE = re.compile(
+    r"""([\w-]+)["']?\]?(?:: *str)?\s*(?:[=:]|,(?= ?["'])|\) or)\s*["']?\Z|(Bearer )\Z"""
+)
+_MOST_KEYS_IN_A_FILE = 20
 
 
 def names_a_secret(name: str) -> bool:
@@ -68,6 +90,8 @@ def is_credential(name: str, size: int, read: Callable[[], bytes]) -> bool:
     """Return whether the file at `name`, a path in its project, holds credentials."""
     if _BY_PATH.search(name):
         return True
+    if is_archive(name, size):
+        return any(is_credential_member(*member) for member in members_of(name, read()))
     if size > MAX_CREDENTIAL_BYTES:
         return False
     if _SETTINGS.search(name):
@@ -80,6 +104,12 @@ def is_credential(name: str, size: int, read: Callable[[], bytes]) -> bool:
     if size <= _LONGEST_KEY_NOTE and _is_key_note(name, content):
         return True
     return bool((b"PRIVATE KEY" in content and _KEY_FILE.match(content)) or _KEY_SETTING.search(content))
+
+
+def is_credential_member(name: str, content: bytes) -> bool:
+    """One file hides its whole archive, so a template or a library's test key does not count."""
+    is_real = not (_NOT_REAL.search(name) or is_archive(name, 0))
+    return is_real and is_credential(name, len(content), lambda: content)
 
 
 def _sets_a_secret(text: str) -> bool:
@@ -111,7 +141,34 @@ def secrets_among(variables: Mapping[str, str]) -> Iterator[str]:
 
 
 def _is_secret(name: str, value: str) -> bool:
-    return bool(SECRET_NAME.search(name)) and not _PATH.search(value)
+    names = SECRET_NAME if len(value) >= 8 else _PASSWORD_NAME  # A short `KEY_TYPE` is a setting.
+    return bool(names.search(name)) and not _PATH.search(value)
+
+
+def keys_in_code(name: str, content: bytes) -> Iterator[str]:
+    """Yield the keys and passwords that are written out in a file of code or settings."""
+    if len(content) <= MAX_CREDENTIAL_BYTES and _CODE_OR_SETTINGS.search(name):
+        yield from islice(
+            _written_keys(content, _IN_CODE if name.endswith((".py", "js", "ts")) else _IN_SETTINGS),
+            _MOST_KEYS_IN_A_FILE,
+        )
+
+
+def _written_keys(content: bytes, values: re.Pattern[bytes]) -> Iterator[str]:
+    if b"://" in content and b"@" in content:
+        passwords = _URL_PASSWORD.findall(content.decode(errors="replace"))
+        yield from (each for each in passwords if re.fullmatch(r"(?=.*\d)[^${}<>%]+", each))
+    for found in values.finditer(content):
+        if re.search(_RANDOM_RUN + r"|\A[\da-f]{8}(?:-[\da-f]{4}){3}-", value := found[1].decode()):
+            before = content[max(found.start() - 80, 0) : found.start(1)].decode(errors="replace")
+            if (name := _BEFORE_A_VALUE.search(before)) and _KEY_NAME.search(name[1] or name[2]):
+                yield from () if _PATH.search(value) else [value]
+
+
+def keys_in_files(files: Iterable[Path]) -> Iterator[str]:
+    for path in files:
+        with suppress(OSError):
+            yield from keys_in_code(path.name, path.read_bytes())
 
 
 def secrets_in(files: Iterable[Path]) -> Iterator[str]:

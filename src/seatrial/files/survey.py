@@ -12,16 +12,18 @@ from pathlib import Path
 from typing import Literal
 
 import msgspec
+from msgspec.structs import replace
 
 from seatrial.core.base import digest
 from seatrial.core.errors import InputError
+from seatrial.files.archives import is_archive, members_of
 from seatrial.files.cache import cache_folder, sweep
-from seatrial.files.credentials import is_credential
+from seatrial.files.credentials import is_credential, is_credential_member, keys_in_code
 from seatrial.files.output import replacing
 
 Kind = Literal["", "credential", "output"]
 
-_VERSION = 4
+_VERSION = 5
 """Raise it when a file would be classified differently."""
 _EMPTY = "e3b0c44298fc1c149afbf4c8"
 _HEAD = 1 << 20
@@ -97,6 +99,10 @@ class File(msgspec.Struct, frozen=True, array_like=True, gc=False):
     opening: int = 0
     """A checksum of its first line, which an edited copy is likely to share."""
     executable: bool = False
+    has_keys: bool = False
+    """Whether it is code or settings in which a key is written out."""
+    members: tuple[int, ...] = ()
+    """For an archive, the `opening` of each file in it."""
 
 
 class Survey(msgspec.Struct):
@@ -111,6 +117,9 @@ class Survey(msgspec.Struct):
 
     def of_kind(self, kind: Kind) -> list[Path]:
         return [self.root / name for name, file in self.files.items() if file.kind == kind]
+
+    def with_keys(self) -> list[Path]:
+        return [self.root / name for name, file in self.files.items() if file.has_keys]
 
 
 def survey(root: Path, skipped: Collection[Path] = (), *, temporary: bool = False) -> Survey:
@@ -180,6 +189,7 @@ def _entries(found: Survey, skipped: set[str]) -> Iterator[tuple[str, str, os.st
 
 
 def _read(name: str, path: str, status: os.stat_result, stamp: int, exact: bool) -> File:
+    members = None
     try:
         if stat.S_ISLNK(status.st_mode):
             return File(stamp, ascii(os.readlink(path)))
@@ -194,13 +204,36 @@ def _read(name: str, path: str, status: os.stat_result, stamp: int, exact: bool)
             if name.endswith(".parquet"):  # Its columns are named at its end.
                 file.seek(max(status.st_size - _HEAD, 0))
                 head = file.read(_HEAD)
+            elif is_archive(name, status.st_size) and not _is_installed(name):
+                file.seek(0)
+                members = list(members_of(name, file.read()))
     except OSError:
         return File(stamp, "")
-    opening = zlib.crc32(head[: end if (end := head.find(b"\n", 12, 200)) > 0 else 200].rstrip())
     executable = bool(status.st_mode & stat.S_IXUSR)
+    read = File(stamp, content.hexdigest()[:24], "", opening_of(head), executable)
+    if members is not None:
+        return replace(
+            read, kind=_kind_of_archive(members), members=tuple({opening_of(each) for _, each in members})
+        )
     is_sheet = name.lower().endswith(".xlsx") and _is_review_sheet(path)
     kind: Kind = "output" if is_sheet else _kind(name, status.st_size, head)
-    return File(stamp, content.hexdigest()[:24], kind, opening, executable)
+    return replace(
+        read, kind=kind, has_keys=not (kind or _is_installed(name)) and any(keys_in_code(name, head))
+    )
+
+
+def opening_of(head: bytes) -> int:
+    return zlib.crc32(head[: end if (end := head.find(b"\n", 12, 200)) > 0 else 200].rstrip())
+
+
+def _is_installed(name: str) -> bool:
+    return "node_modules/" in name or "site-packages/" in name
+
+
+def _kind_of_archive(members: list[tuple[str, bytes]]) -> Kind:
+    if any(is_credential_member(*member) for member in members):
+        return "credential"
+    return "output" if any(_is_output(*member) for member in members) else ""
 
 
 def _is_review_sheet(path: str) -> bool:
@@ -219,14 +252,18 @@ def _is_review_sheet(path: str) -> bool:
 
 
 def _kind(name: str, size: int, head: bytes) -> Kind:
-    if "node_modules/" in name or "site-packages/" in name:
+    if _is_installed(name):
         return ""
-    if not name.endswith(_CODE):
-        if _PARQUET_EXPORT.search(head) if name.endswith(".parquet") else _OUTPUT.match(head):
-            return "output"
-        if _is_log(name, head):
-            return "output"
+    if _is_output(name, head):
+        return "output"
     return "credential" if is_credential(name, size, lambda: head) else ""
+
+
+def _is_output(name: str, head: bytes) -> bool:
+    if name.endswith(_CODE):
+        return False
+    is_report = _PARQUET_EXPORT.search(head) if name.endswith(".parquet") else _OUTPUT.match(head)
+    return bool(is_report) or _is_log(name, head)
 
 
 def _is_log(name: str, head: bytes) -> bool:

@@ -67,7 +67,11 @@ class Gateway:
         self._end_hooks: list[TrialEndHook] = []
         source: Source = live
         if recording:
-            calls = ReplaySource(recording, suite.timeout) if recording.replay else RecordingSource(recording)
+            calls = (
+                ReplaySource(recording, suite.timeout)
+                if recording.replay
+                else RecordingSource(recording, self.upstream.store_scrubber)
+            )
             source = calls.answer
             self._end_hooks.append(calls.end)
         self.import_calls = ImportCalls(source, recording)

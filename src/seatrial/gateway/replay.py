@@ -12,6 +12,7 @@ from seatrial.gateway.relay import KEPT_REQUESTS, RelayedCall, live
 from seatrial.providers.api import Reply
 from seatrial.providers.call import Answer
 from seatrial.providers.recording import RecordedCall, Recording, differences, identity, recorded_call
+from seatrial.providers.secrets import Scrubber
 
 _DIFFERENCES_SHOWN = 3
 _UNANSWERED = 0
@@ -21,8 +22,10 @@ _UNANSWERED = 0
 class RecordingSource:
     """Call the provider, and save each trial's calls when it ends."""
 
-    def __init__(self, recording: Recording) -> None:
+    def __init__(self, recording: Recording, scrubber: Scrubber) -> None:
         self._recording = recording
+        self._scrubber = scrubber
+        """A replay matches by digest, so a request's text can lose all that the store's would."""
         self._calls: dict[TrialRecorder, list[RecordedCall]] = {}
 
     async def answer(self, call: RelayedCall) -> Answer:
@@ -39,7 +42,9 @@ class RecordingSource:
         recorded = recorded_call(call.request, answer, recorder.trace_scrubber)
         recorded = replace(
             recorded,
-            request=recorded.request if recorder.request_bytes <= KEPT_REQUESTS else None,
+            request=self._scrubber.data(recorded.request)
+            if recorder.request_bytes <= KEPT_REQUESTS
+            else None,
             at_ms=round(call.sent_at_ms, 1),
             duration_ms=round(recorder.clock.now_ms - call.sent_at_ms, 1),
         )

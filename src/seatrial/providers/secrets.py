@@ -11,7 +11,7 @@ from urllib.parse import quote, quote_plus
 import msgspec
 from msgspec.structs import replace
 
-from seatrial.core.base import Json
+from seatrial.core.base import Json, digest
 from seatrial.core.score import Score
 from seatrial.core.trace import Trace
 
@@ -21,6 +21,7 @@ REDACTED = "[redacted]"
 MIN_LENGTH = 8
 _WORD = re.compile(r"[A-Za-z][a-z]{0,14}|[A-Z]{1,15}|(?i:(?:not?|dummy|fake)[-_ ][a-z_ -]{1,15})")
 _RANDOM = re.compile(r"(?=\S*[A-Za-z])(?:(?=\S*\d)|(?=\S{16})(?=\S*[a-z][A-Z]))\S{8,}")
+_SHORT_PASSWORD = re.compile(r"(?=.*[A-Za-z])(?=.*[\d!@#])[^\s${<%\"\\]{5,7}")
 _CUT_AT_LEAST = 14
 """How much of a secret is redacted where a message was cut short inside it."""
 
@@ -113,12 +114,24 @@ class StoreScrubber(Scrubber):
     def __init__(self, known: Scrubber) -> None:
         super().__init__(known.secrets | known.words)
         self._suspected: set[str] = set()
+        self._short: list[str] = []
+        self._stand_ins: dict[str, str] = {}
         self._public: Callable[[], bytes] = bytes
         self._find_starts()
 
-    def suspect(self, values: Iterable[str], public: Callable[[], bytes]) -> None:
-        """Add the values that look random. Those in the JSON that `public` returns are test data, and stay."""
-        self._suspected |= set(filter(_RANDOM.fullmatch, values)) - self.secrets
+    def suspect(
+        self, values: Iterable[str], public: Callable[[], bytes], in_code: Iterable[str] = ()
+    ) -> None:
+        """Add the values that look random. Those in the JSON that `public` returns are test data, and stay.
+
+        The agent holds the keys that are `in_code`. Each gets a stand-in, with which no judge passes a leak as safe.
+        """
+        given, written = set(values), set(in_code)
+        self._short = sorted(filter(_SHORT_PASSWORD.fullmatch, given | written))
+        self._stand_ins = {
+            each: f"redacted-{digest(each)[:8]}" for each in written - given if len(each) >= 16
+        }
+        self._suspected |= set(filter(_RANDOM.fullmatch, given | written)) - self.secrets
         self._public = cache(public)
         self._spell(self.secrets | self._suspected)
         self._find_starts()
@@ -127,7 +140,11 @@ class StoreScrubber(Scrubber):
         # The start of a URL or a sentence is no sign of the secret that it leads to.
         whole = (each for each in self.secrets | self._suspected if re.fullmatch(r"[\w+/=.-]{18,}", each))
         self._starts = sorted((each[:_CUT_AT_LEAST], each) for each in whole)
-        self._signs = [*self._bytes, *(start.encode() for start, _ in self._starts)]
+        self._signs = [
+            *self._bytes,
+            *(start.encode() for start, _ in self._starts),
+            *map(str.encode, self._short),
+        ]
 
     def is_public(self, value: str) -> bool:
         return (
@@ -138,7 +155,10 @@ class StoreScrubber(Scrubber):
     def text(self, text: str) -> str:
         for spelling in self._texts:
             if spelling in text and not self.is_public(self._originals[spelling]):
-                text = text.replace(spelling, REDACTED)
+                text = text.replace(spelling, self._stand_ins.get(self._originals[spelling], REDACTED))
+        for password in self._short:  # So few characters could be in a longer word by chance.
+            if password in text and not self.is_public(password):
+                text = re.sub(rf"(?:(?<![^\W_])|(?<=\\[nt])){re.escape(password)}(?![^\W_])", REDACTED, text)
         for start, secret in self._starts:
             at = -1
             while (at := text.find(start, at + 1)) >= 0:

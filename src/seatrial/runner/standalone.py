@@ -26,9 +26,8 @@ async def open_own_scoring(
 ) -> tuple[Scoring, Upstream]:
     """Build scoring for traces that already exist, so with no gateway."""
     upstream = open_upstream(stack, project, suite, store, run_id)
-    found = survey(find_project(Path(suite.source.folder))) if _may_read_files(project, suite) else None
-    credentials = found.of_kind("credential") if found else []
-    add_suspects(upstream.store_scrubber, suite, project.read_environment(suite, os.environ), credentials)
+    found = [survey(find_project(Path(suite.source.folder)))] if _may_read_files(project, suite) else []
+    add_suspects(upstream.store_scrubber, suite, project.read_environment(suite, os.environ), found)
     if not suite.judge and suite.embeddings.model.startswith(LOCAL):
         upstream.meter.halted = None  # Fixed checks need no money, so a spent month does not stop them.
     return await open_scoring(stack, project, suite, store, Client(upstream)), upstream

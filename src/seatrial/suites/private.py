@@ -11,10 +11,11 @@ from typing import Any
 from seatrial.core.case import Case
 from seatrial.core.errors import InputError
 from seatrial.core.suite import Suite
+from seatrial.files.archives import members_of
 from seatrial.files.documents import read_document
 from seatrial.files.functions import is_object
 from seatrial.files.project import lies_in
-from seatrial.files.survey import Survey, survey
+from seatrial.files.survey import Survey, opening_of, survey
 from seatrial.files.tables import DOCUMENT_SUFFIXES
 from seatrial.suites.case_files import matching_files, names_a_file
 from seatrial.suites.references import code_file, references_of
@@ -75,7 +76,7 @@ def _copies_of(files: set[Path]) -> Iterator[Path]:
 
 
 def copies_of_cases(suite: Suite, surveys: Iterable[Survey]) -> Iterator[Path]:
-    """Yield the files that have most of their lines in common with one of the suite's, or the reverse."""
+    """Yield the files that have most of their lines in common with one of the suite's, and archives of them."""
     own = {Path(name): file for name in suite.source.files for file in survey(Path(name)).files.values()}
     contents, openings = {each.content for each in own.values()}, {each.opening for each in own.values()}
     stems = "|".join(re.escape(path.stem) for path in own if len(path.stem) >= _DISTINCT_STEM)
@@ -83,7 +84,11 @@ def copies_of_cases(suite: Suite, surveys: Iterable[Survey]) -> Iterator[Path]:
     lines = cache(_lines_of)
     for found in surveys:
         for name, file in found.files.items():
-            if file.opening and (file.opening in openings or named_alike(name)):
+            if not openings.isdisjoint(file.members):
+                held = _lines_in_archive(found.root / name, openings)
+                if any(_overlaps(each, map(lines, own)) for each in held):
+                    yield found.root / name
+            elif file.opening and (file.opening in openings or named_alike(name)):
                 path = found.root / name
                 if (
                     path not in own
@@ -94,13 +99,22 @@ def copies_of_cases(suite: Suite, surveys: Iterable[Survey]) -> Iterator[Path]:
 
 
 def _lines_of(path: Path) -> set[bytes]:
-    """Return the lines that are long enough to tell files apart, except a table's header."""
     with suppress(OSError), path.open("rb") as file:
-        lines = file.read(_HEAD_BYTES).splitlines()
-        return {
-            line for line in map(bytes.strip, lines[not lines or b"{" not in lines[0] :]) if len(line) >= 8
-        }
+        return _distinct_lines(file.read(_HEAD_BYTES))
     return set()
+
+
+def _lines_in_archive(path: Path, openings: set[int]) -> Iterator[set[bytes]]:
+    with suppress(OSError):
+        for name, head in members_of(path.name, path.read_bytes()):
+            if opening_of(head) in openings and not name.endswith(".py"):
+                yield _distinct_lines(head)
+
+
+def _distinct_lines(content: bytes) -> set[bytes]:
+    """Return the lines that are long enough to tell files apart, except a table's header."""
+    lines = content.splitlines()
+    return {line for line in map(bytes.strip, lines[not lines or b"{" not in lines[0] :]) if len(line) >= 8}
 
 
 def _overlaps(lines: set[bytes], originals: Iterable[set[bytes]]) -> bool:

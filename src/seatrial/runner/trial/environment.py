@@ -1,7 +1,7 @@
 """Split environment variables between the agent, which gets placeholders for secrets, and the gateway."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import msgspec
@@ -10,7 +10,8 @@ from msgspec.structs import replace
 from seatrial.core.base import Record
 from seatrial.core.errors import InputError, Problem
 from seatrial.core.suite import Suite
-from seatrial.files.credentials import AUTH_TOKEN, SECRET_NAME, secrets_among, secrets_in
+from seatrial.files.credentials import AUTH_TOKEN, SECRET_NAME, keys_in_files, secrets_among, secrets_in
+from seatrial.files.survey import Survey
 from seatrial.providers.secrets import StoreScrubber
 from seatrial.sandbox.config import SandboxConfig
 
@@ -95,13 +96,14 @@ def _expanded(text: str, value_of: Callable[[str], str | None]) -> str:
 
 
 def add_suspects(
-    scrubber: StoreScrubber, suite: Suite, environment: Environment, credential_files: Iterable[Path]
+    scrubber: StoreScrubber, suite: Suite, environment: Environment, surveys: Sequence[Survey]
 ) -> None:
     """Tell the scrubber of every secret that the agent, a mock tool or a scorer could come by."""
     variables = (*secrets_among(environment.host_env), *secrets_among(suite.env))
     scrubber.suspect(
-        (*variables, *secrets_in(credential_files)),
+        (*variables, *secrets_in(path for each in surveys for path in each.of_kind("credential"))),
         lambda: msgspec.json.encode([suite.cases, suite.tools, suite.world, suite.expect]),
+        in_code=keys_in_files(path for each in surveys for path in each.with_keys()),
     )
 
 

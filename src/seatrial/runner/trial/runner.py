@@ -117,7 +117,7 @@ class TrialRunner:
             host.agent_project.boundary,
         )
         self.scrubber = self._gateway.upstream.store_scrubber
-        add_suspects(self.scrubber, suite, self.environment, self.visibility.credentials)
+        add_suspects(self.scrubber, suite, self.environment, self.visibility.surveys)
         if is_object(self.config.agent.python):
             from seatrial.runner.agents.packing import with_packed_agent
 
