@@ -153,10 +153,8 @@ class _Builder:
             self._refuse(event, TOO_DEEP)
         elif kind is MappingStartEvent:
             value = self._mapping(depth + 1)
-        elif event.flow_style and self._key in PROSE_KEYS:
-            value = self._sentences(depth + 1)
         else:
-            value = self._list(depth + 1)
+            value = self._list(depth + 1, is_prose=event.flow_style and self._key in PROSE_KEYS)
         if event.tag:
             value = self._tagged(event, value)
         if event.anchor:
@@ -182,32 +180,29 @@ class _Builder:
             fix = "Start each item with `- `, at the same indent, or put one text in quotes."
             self._refuse(event, f"YAML would join these lines into {shown(value)}. {fix}")
 
-    def _list(self, depth: int) -> list[Any]:
-        items = []
-        while type(event := self._next()) is not SequenceEndEvent:
-            item = self._value(event, depth)
-            items.append(self._shared.setdefault(item, item) if type(item) is str else item)
-        self._last_end = event
-        return items
-
-    def _sentences(self, depth: int) -> list[Any]:
-        """Read a list in brackets, and reject a sentence that its commas would split."""
+    def _list(self, depth: int, *, is_prose: bool) -> list[Any]:
         key, items, events = self._key, [], []
         while type(event := self._next()) is not SequenceEndEvent:
             item = self._value(event, depth)
             items.append(self._shared.setdefault(item, item) if type(item) is str else item)
-            events.append(event)
+            if is_prose:
+                events.append(event)
         self._last_end = event
+        if events:
+            self._require_whole_sentences(key, events)
+        return items
+
+    def _require_whole_sentences(self, key: str, events: list[Any]) -> None:
+        """Reject a sentence that the commas of a list in brackets would split."""
         for one, other in pairwise(events):
             if (
                 all(type(each) is ScalarEvent and not each.style for each in (one, other))
                 and one.end_mark.line == other.start_mark.line
-                and is_one_sentence(key, one.value, other.value, len(items))
+                and is_one_sentence(key, one.value, other.value, len(events))
             ):
                 whole = shown(f"{one.value}, {other.value}")
                 fix = "Put it in quotes. If it is two items, put each in quotes."
                 self._refuse(one, f"YAML would split {whole} at the comma. {fix}")
-        return items
 
     def _require_colon(self, key: Any, before: Any) -> None:
         """Reject the rest of a sentence that a comma in braces would make a key with no value."""
