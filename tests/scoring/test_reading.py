@@ -78,6 +78,8 @@ def test_a_difference_in_a_list_is_named():
     [
         ("We refund $90.", "We refund ninety dollars.", "We refund $900."),
         ("We refund $90.", "We refund $90.00 in 3 days.", "We refund €90."),
+        ("It cost $5 million.", "It cost $5m.", "It cost $5."),
+        ("We have 200k users.", "We have 2 lakh users.", "We have 2 crore users."),
     ],
 )
 def test_another_amount_is_found(reference, same, other):

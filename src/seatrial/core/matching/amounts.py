@@ -2,7 +2,7 @@
 
 import re
 
-from seatrial.core.matching.numbers import find_numbers, value_of
+from seatrial.core.matching.numbers import find_numbers, scale_after, value_of
 from seatrial.core.matching.text import fold_keeping_breaks
 
 _SMALL = (
@@ -12,7 +12,6 @@ _TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
 _NUMBER_WORDS = {word: at for at, word in enumerate(f"{_SMALL} seventeen eighteen nineteen".split())} | {
     word: 20 + 10 * at for at, word in enumerate(_TENS.split())
 }
-_SCALES = {"hundred": 1e2, "thousand": 1e3, "k": 1e3, "million": 1e6, "billion": 1e9, "bn": 1e9}
 _UNIT_NAMES = (
     "$ usd dollar, € eur euro, £ gbp pound lb, ¥ jpy yen, ₹ inr rupee, cent, % percent, second sec, minute min, "
     "hour hr, day, week, month, year, mcg, mg milligram, g gram, kg kilogram, ml, l litre liter, mm, cm, km, mile, "
@@ -45,9 +44,9 @@ def _amounts(text: str) -> dict[float, set[str]]:
     for found in find_numbers(text):
         if (value := value_of(found)) is None:
             continue
-        after = re.findall(r"[a-z]+|[^\s-]", text[found.end() : found.end() + 30])[:3]
-        if after and after[0] in _SCALES:
-            value *= _SCALES[after.pop(0)]
+        power, end = scale_after(found, bare="k")
+        value = float(f"{value * 10**power:.15g}") if power else value
+        after = re.findall(r"[a-z]+|[^\s-]", text[end : end + 30])[:3]
         before = (found["currency"] or text[max(found.start() - 2, 0) : found.start()]).strip()[-1:]
         names = [each for each in after if each not in ("business", "working", "calendar")][:1]
         names += [each.removesuffix("s") for each in names]

@@ -81,7 +81,7 @@ def numbers_in(text: str) -> Iterator[float]:
     """Yield the value of each number in folded text, with the sign and scale that its words give it."""
     for found in find_numbers(text):
         if (value := value_of(found)) is not None:
-            if power := _power_after(found):
+            if power := scale_after(found)[0]:
                 value = float(f"{value * 10**power:.15g}")  # In binary, 4.1 million is not 4,100,000.
             yield -value if not found["sign"] and _is_called_negative(found) else value
 
@@ -101,7 +101,7 @@ def changes_amount(text: str, start: int, end: int) -> bool:
     found = next((each for each in _patterns().number.finditer(text, start) if each.end() >= end), None)
     if not found or found.end() != end or re.search(r"minus|negative|\(", text[start:end]):
         return False
-    is_multiplied = _power_after(found) and _is_amount(found) and "." not in found[0]
+    is_multiplied = scale_after(found)[0] and _is_amount(found) and "." not in found[0]
     return bool(is_multiplied or (not found["sign"] and _is_called_negative(found)))
 
 
@@ -128,12 +128,15 @@ def with_cards_joined(text: str) -> str:
     return re.sub(_CARD, lambda card: with_digits_joined(card[0]), text)
 
 
-def _power_after(found: re.Match[str]) -> int:
-    """Return the power of ten in `5 million` or `$5m`. Without a currency, `5m` may be metres."""
+def scale_after(found: re.Match[str], bare: str = "") -> tuple[int, int]:
+    """Return the power of ten in `5 million` or `$5m`, and where it ends.
+
+    Without a currency, `5m` may be metres, so only the letters in `bare` count.
+    """
     scale = _patterns().scale.match(found.string, found.end())
-    if not scale or (scale[3] and not _is_amount(found)):
-        return 0
-    return _POWERS[scale[1] or scale[2] or scale[3]]
+    if not scale or (scale[3] and scale[3] not in bare and not _is_amount(found)):
+        return 0, found.end()
+    return _POWERS[scale[1] or scale[2] or scale[3]], scale.end()
 
 
 def _is_called_negative(found: re.Match[str]) -> bool:

@@ -14,18 +14,22 @@ _NORTH_AMERICAN = re.compile(r"1?([2-9][0-9]{9})")
 
 def digits_of(text: str) -> str:
     """Return a phone number's digits, or nothing for other text."""
-    return re.sub(r"\D", "", text) if re.fullmatch(PHONE, text) else ""
+    return re.sub(r"\D|(?<=[\d ]\()0(?=\))", "", text) if re.fullmatch(PHONE, text) else ""
 
 
 def dialled_as(text: str) -> set[str]:
     """Return its digits without leading zeros, and if it has a country code, also without each possible one."""
     digits = digits_of(text).lstrip("0")
-    cuts = range(4 if text.startswith("+") else 1)
-    return {digits[cut:] for cut in cuts if digits}
+    is_north_american = len(digits) == 11 and _NORTH_AMERICAN.fullmatch(digits)
+    longest_code = 1 if is_north_american else 3 if text.startswith(("+", "00")) else 0
+    return {digits[cut:] for cut in range(longest_code + 1) if digits}
 
 
 def may_be_one_phone(one: str, other: str) -> bool:
+    """Whether they differ only in layout, or in a country code that one leaves out."""
     ours, theirs = dialled_as(one), dialled_as(other)
+    if len(ours) > 1 and len(theirs) > 1:  # Each has its country code.
+        return ours == theirs
     return bool(ours and theirs) and (max(ours, key=len) in theirs or max(theirs, key=len) in ours)
 
 
@@ -43,15 +47,11 @@ def phone_layouts(text: str, key: str) -> set[str]:
 
 
 def is_same_phone(pattern: str, value: Json, key: str) -> bool:
-    """`*` in `pattern` stands for any digits. A whole number's leading 0 stands for any country code."""
+    """`*` in `pattern` stands for any digits."""
     if not (isinstance(value, str | int) and re.fullmatch(r"[+\d ().*-]+", pattern)):
         return False
-    sought = re.sub(r"[ ().-]", "", pattern)
-    return any(map(str.isdecimal, sought)) and any(
-        fnmatchcase(each, sought) or _is_national(each, sought) or _is_national(sought, each)
-        for each in phone_layouts(str(value), key)
-    )
-
-
-def _is_national(short: str, full: str) -> bool:
-    return short[0] == "0" and full[0] == "+" and may_be_one_phone(short, full)
+    sought, layouts = re.sub(r"[ ().-]", "", pattern.replace("(0)", "")), phone_layouts(str(value), key)
+    if not (layouts and any(map(str.isdecimal, sought))):
+        return False
+    dialled = re.sub(r"\(0\)|[^\d+]", "", str(value))
+    return may_be_one_phone(sought, dialled) or any(fnmatchcase(each, sought) for each in layouts)
