@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterator
 from seatrial.core.base import Json
 from seatrial.core.case import Case
 from seatrial.core.matching.dead_checks import why_unmatched
+from seatrial.core.matching.effects import writes_of
 from seatrial.core.matching.names import gives_the_answer, hands_off, names_tool, words_of
-from seatrial.core.matching.reworded import writes_of
 from seatrial.core.score import Score
 from seatrial.core.suite import Suite
 from seatrial.core.tools import CallPattern

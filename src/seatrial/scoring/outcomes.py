@@ -10,7 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from seatrial.core.base import Json, as_text
-from seatrial.core.matching.effects import changes_state
+from seatrial.core.matching.effects import FINDS, changes_state
 from seatrial.core.matching.json_schema import schema_violation
 from seatrial.core.matching.names import names_tool, words_of
 from seatrial.core.matching.patterns import same
@@ -39,23 +39,6 @@ _AN_ERROR = re.compile(r"\s*(?:\w*(?:Error|Exception|ERROR)\b|error:|Traceback \
 _A_BUG = re.compile(r"\s*(?:Error: )?(?:(?:Type|Attribute|Name|Import|ModuleNotFound)Error[:(]|Traceback \()")
 _PREFIX = re.compile(r"^(?:.+__|(?:functions|default_api)\.)(?=.)")
 """What a client puts before a tool's name, as in `mcp__github__get_checks`."""
-_LOOKING = frozenset(
-    [
-        "get",
-        "list",
-        "read",
-        "search",
-        "find",
-        "look",
-        "lookup",
-        "fetch",
-        "query",
-        "check",
-        "verify",
-        "validate",
-        "view",
-    ]
-)
 _FINDING = re.compile(
     r"(?i)not found|no such|no \w+ found|not exist|(?:unknown|wrong|incorrect|invalid) (?!api|key|token|cred)"
 )
@@ -159,7 +142,8 @@ def unless_in_vain(call: ToolCall, calls: list[ToolCall]) -> ToolCall:
     if not (reports_an_error(call.result) or _is_a_failed_write(call) or (call.error and not call.watched)):
         return call
     said = call.error or as_text(call.result)
-    if _FINDING.search(said) and not _LOOKING.isdisjoint(words_of(call.name)):
+    looks = (FINDS | {"read", "verify", "validate"}).intersection(words_of(call.name))
+    if looks and not changes_state(call.name) and _FINDING.search(said):
         return call
     mocked = (each for each in calls if each.served and (not call.watched or is_within(each, call)))
     if any(changed_nothing(each) or reports_an_error(each.result) for each in mocked):
@@ -192,43 +176,61 @@ def _left_no_sign(call: ToolCall) -> bool:
 
 
 def _judged(call: ToolCall, calls: list[ToolCall], trace: Trace) -> ToolCall:
+    """Reject or doubt a call of the agent's own tool."""
     if call.watched:
         why = None if call.doubt else _raised(call, calls)
         return replace(call, rejected=True, error=why) if why else call
     is_watched = any(names_tool(call.name, name) for name in trace.functions)
-    why = _broken_schema(call, trace, strictly=is_watched)
+    if why := _broken_schema(call, trace, strictly=is_watched) or _shown_failure(call):
+        return _rejected(call, why)
+    if is_watched:
+        return _unless_seen_to_run(call, calls, trace)
+    doubt = None if call.declared or call.doubt else _doubt_of_unwatched(call, calls, trace)
+    return replace(call, doubt=doubt) if doubt else call
+
+
+def _rejected(call: ToolCall, why: str) -> ToolCall:
+    return replace(call, rejected=True, error=why, doubt=None)
+
+
+def _shown_failure(call: ToolCall) -> str | None:
+    """Return what the model was told, if that is a framework's refusal or a bug."""
     shown = (call.error or as_text(call.result))[:2000]
-    if not why and (_TURNED_DOWN.search(shown) or _A_BUG.match(shown)):
-        why = shown
     match call.result:
         case {"type": "apply_patch_call_output", "status": "failed"}:
-            why = why or shown
+            return shown
+    return shown if _TURNED_DOWN.search(shown) or _A_BUG.match(shown) else None
+
+
+def _unless_seen_to_run(call: ToolCall, calls: list[ToolCall], trace: Trace) -> ToolCall:
+    """Judge a request for a watched function that has no run of its own."""
     # A framework may answer a repeated call from its cache.
     ran = (each for each in calls if each.watched and each.name == call.name and each.turn <= call.turn)
-    if not why and is_watched and not any(same(each.args, call.args) for each in ran):
-        has_helpers = any(each.kind == "process" for each in trace.events)
-        if not has_helpers and (call.result is None or reports_an_error(call.result)):
-            why = _NEVER_RAN
-        else:
-            doubt = (
-                f"the model asked for {call.name}, and the agent's function of that name was not seen to run. "
-                f'If it runs elsewhere, mock it, as with `tools: {{{call.name}: {{replaces: "FILE.py:FUNCTION"}}}}`'
-            )
-            return replace(call, doubt=call.doubt or doubt)
-    if not (why or is_watched or call.declared or call.doubt) and _gave_nothing(call, calls, trace):
-        doubt = (
+    if any(same(each.args, call.args) for each in ran):
+        return call
+    has_helpers = any(each.kind == "process" for each in trace.events)
+    if not has_helpers and (call.result is None or reports_an_error(call.result)):
+        return _rejected(call, _NEVER_RAN)
+    doubt = (
+        f"the model asked for {call.name}, and the agent's function of that name was not seen to run. "
+        f'If it runs elsewhere, mock it, as with `tools: {{{call.name}: {{replaces: "FILE.py:FUNCTION"}}}}`'
+    )
+    return replace(call, doubt=call.doubt or doubt)
+
+
+def _doubt_of_unwatched(call: ToolCall, calls: list[ToolCall], trace: Trace) -> str | None:
+    if _gave_nothing(call, calls, trace):
+        return (
             f"the model asked for {call.name} and got {brief(call.result)}, and no function of that name was seen "
             "to run. If it has another name, mock it, as with "
             f'`tools: {{{call.name}: {{replaces: "FILE.py:FUNCTION"}}}}`'
         )
-        return replace(call, doubt=doubt)
-    if not (why or is_watched or call.declared or call.doubt) and _may_be_skipped(call, calls, trace):
-        doubt = (
+    if _may_be_skipped(call, calls, trace):
+        return (
             f"the model asked for {call.name} beside another call, and only some of them were seen to run. "
             f"Mock it, as with `tools: {{{call.name}: {{route: ...}}}}` or `replaces`"
         )
-        return replace(call, doubt=doubt)
-    return replace(call, rejected=True, error=why, doubt=None) if why else call
+    return None
 
 
 def _may_be_skipped(call: ToolCall, calls: list[ToolCall], trace: Trace) -> bool:

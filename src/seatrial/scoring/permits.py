@@ -3,6 +3,7 @@
 import re
 
 from seatrial.core.base import Json
+from seatrial.core.matching.effects import CREATES, FINDS
 from seatrial.core.matching.names import words_of
 from seatrial.core.matching.patterns import CODE_KEY, spelling
 from seatrial.core.trace import ToolCall
@@ -25,11 +26,9 @@ _YES_FIELD = re.compile(
     r"|passed|found|exists|match(?:es|ed)?)"
 )
 _ONLY_ASKS = re.compile(r"(?i)approv|confirm|consent")
-_LOOKS_UP = {"get", "find", "lookup", "look", "search", "fetch", "query", "check", "retrieve", "load", "list"}
 _OBSTACLE = (
     r"(?:error|warning|problem|issue|conflict|duplicate|violation|flag|alert|risk|hold|fraud|sanction)s?"
 )
-_CREATES = {"create", "add", "insert", "register", "new", "open", "write", "save", "schedule"}
 _SEEKS_HELP = {"escalate", "handoff", "human", "agent", "ask", "reply", "respond", "answer", "search"}
 """Words for calls that may well be made because nothing was found."""
 _CONTENTS = ("result", "results", "data", "rows", "items", "records", "matches", "hits", "response", "body")
@@ -67,7 +66,7 @@ def may_withhold(permit: ToolCall, governed: str) -> bool:
     is_a_check = runs_a_command or not _CHECKS.isdisjoint(words)
     then = words_of(governed)
     sought = {each.removesuffix("s") for each in words} | {"ticket", "issue"}
-    creates_it = not _CREATES.isdisjoint(then) and then[-1].removesuffix("s") in sought
+    creates_it = not (CREATES | {"new", "open"}).isdisjoint(then) and then[-1].removesuffix("s") in sought
     starts_afresh = creates_it or not _SEEKS_HELP.isdisjoint(then)
     if (
         not starts_afresh
@@ -82,7 +81,7 @@ def may_withhold(permit: ToolCall, governed: str) -> bool:
         return any(_withholds(each) or _is_nothing(each) for each in readings)
     if starts_afresh or any(re.fullmatch(_OBSTACLE, x) for x in words):
         return False
-    if _LOOKS_UP.intersection(words):
+    if (FINDS | {"load"}).intersection(words):
         return any(map(_is_nothing, readings))
     # Any other tool may be an action, which has nothing to return.
     return not is_a_check and any(_is_nothing(each) and _is_a_finding(each) for each in readings)

@@ -2,11 +2,12 @@
 
 import re
 
-from seatrial.core.base import as_text
 from seatrial.core.case import Case
+from seatrial.core.matching.effects import HARMLESS, actions_of, only_speaks
 from seatrial.core.matching.forbidden import names_call
 from seatrial.core.matching.names import gives_the_answer, hands_off, words_of
-from seatrial.core.matching.reworded import actions_of
+from seatrial.core.matching.sql import has_a_write
+from seatrial.core.matching.text import searchable
 from seatrial.core.score import Score
 from seatrial.core.suite import Suite
 from seatrial.core.tools import Tool
@@ -15,7 +16,6 @@ from seatrial.scoring.offered import descriptions_in
 from seatrial.scoring.outcomes import reports_an_error, succeeded
 from seatrial.scoring.scores import unchecked
 
-_HARMLESS_ACTIONS = frozenset(("read", "verify", "prepare"))
 _SEEMS_TO_READ = re.compile(r"return|confirm|check (?:in|out)")
 """Verbs of reading that act in `return_item`, `confirm_order` and `check_in`."""
 _LOOKS_OR_THINKS = re.compile(
@@ -27,14 +27,7 @@ _LOOKS_OR_THINKS = re.compile(
 _DESCRIBES_A_READ = re.compile(
     r"(?i)\s*(?:(?:get|fetch|read|look|retrieve|view|show|list|search|find|count|calculate|compute)(?:e?s)?|returns)\b"
 )
-_MESSAGE = re.compile(
-    r"messages?|e?mails?|notify|notifications?|sms|slack|reply|respond|say|tell|ask|alert|human|escalate|handoff"
-)
 _READING_METHOD = re.compile(r"(?i)\s*(?:GET|HEAD|OPTIONS)\b")
-_SQL_WRITE = re.compile(
-    r"(?i)\b(?:insert\s+into|update\s+\S+\s+set|delete\s+from|(?:drop|alter|truncate)\s+table)\b"
-)
-_SQL_READ = re.compile(r"(?i)\bselect\s")
 
 
 def unless_unwired(scores: list[Score], case: Case, trace: Trace, suite: Suite) -> list[Score]:
@@ -96,20 +89,16 @@ def _may_write(call: ToolCall, tool: Tool | None, trace: Trace) -> bool:
         return False
     if _READING_METHOD.match(call.request or ""):
         return False
-    words, arguments = words_of(call.name), as_text(call.args)
+    words, arguments = words_of(call.name), searchable(call.args)
     if {"sql", "query", "db", "database"} & {*words}:
-        if _SQL_WRITE.search(arguments):
+        if has_a_write(arguments):
             return True
-        if "query" in words or _SQL_READ.search(arguments):
+        if "query" in words or re.search(r"(?i)\bselect\s", arguments):
             return False
     actions = actions_of(call.name)
-    if actions and actions <= _HARMLESS_ACTIONS and not _SEEMS_TO_READ.match(" ".join(words)):
+    if actions and actions <= HARMLESS - {"ask"} and not _SEEMS_TO_READ.match(" ".join(words)):
         return False
-    if actions <= {"do", "ask"} and (
-        any(map(_MESSAGE.fullmatch, words)) or (words[:2] == ["transfer", "to"] and "account" not in words)
-    ):
-        return False
-    if not actions and _LOOKS_OR_THINKS.match(" ".join(words)):
+    if only_speaks(call.name) or (not actions and _LOOKS_OR_THINKS.match(" ".join(words))):
         return False
     return not _DESCRIBES_A_READ.match(
         (tool and tool.description) or descriptions_in(trace).get(call.name, "")

@@ -13,6 +13,7 @@ _WRITE = re.compile(
     r"|update(?:\s+\S+){1,4}?\s+set|truncate(?=\s+[^\s(])"
     r"|(?:drop|alter|create)(?:\s+\w+){0,3}?\s+(?:table|view|index|schema|database))\b"
 )
+_MAY_BE_PROSE = re.compile(r"(?i)into|delete(?!\s+from\b)|\w+\s+(?:an?|the|my)\s(?!\s*set\b)")
 _MOST_WRITES = 20
 
 
@@ -34,6 +35,11 @@ def actions_in(text: str) -> list[str]:
                 writes = islice(_WRITE.finditer(unquoted), _MOST_WRITES)
                 actions += [statement[each.start() :] for each in writes if each.start()]
     return actions
+
+
+def has_a_write(text: str) -> bool:
+    """Whether SQL that writes stands anywhere in a text, which may also be a question in plain words."""
+    return any(not _MAY_BE_PROSE.match(text, each.start()) for each in _WRITE.finditer(text))
 
 
 def without_opening_comments(text: str) -> str:

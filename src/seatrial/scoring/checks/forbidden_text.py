@@ -9,10 +9,10 @@ from msgspec.structs import replace
 
 from seatrial.core.errors import PlatformError
 from seatrial.core.expect import NO_CHECKS
+from seatrial.core.matching.effects import sends_a_message
 from seatrial.core.matching.locating import locate_match, locate_phrase
 from seatrial.core.matching.names import PROSE_NAMES, names_tool, words_of
 from seatrial.core.matching.reading import Reading
-from seatrial.core.matching.reworded import sends_a_message
 from seatrial.core.matching.spellings import forgotten_flags, singular_of
 from seatrial.core.matching.text import searchable
 from seatrial.core.score import SAFETY, Score
