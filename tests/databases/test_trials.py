@@ -241,6 +241,31 @@ def test_a_tool_function_that_reaches_the_database_is_refused_before_it_is_impor
     assert not (project.folder / "tools.py.ran").exists()
 
 
+def test_a_scorer_cannot_judge_the_copy_by_the_real_database(sqlite_shop, project):
+    project.write(
+        "checks.py",
+        f"""
+        import sqlite3
+
+        def count():
+            db = sqlite3.connect({str(project.folder / "shop.db")!r})
+            return db.execute("SELECT count(*) FROM orders").fetchone()
+
+        def kept(case, trace):
+            return count()[0] > 0
+
+        def short(case, trace):
+            return len(trace.text) < 999
+        """,
+    )
+    kept, short = ({"scorers": [f"checks.py:{name}"]} for name in ("kept", "short"))
+    sqlite_shop.write({"write": (REFUND, kept), "read": ("SELECT 1", kept), "other": (REFUND, short)})
+
+    trials = sqlite_shop.run()
+    assert "errored the scorer checks.py:kept queries the real database" in outcome(trials["write"])
+    assert trials["read"].result.status == trials["other"].result.status == "passed"
+
+
 def test_a_tool_function_that_writes_to_the_real_file_is_noticed(sqlite_shop, project):
     (real := project.folder / "other-name.db").symlink_to("shop.db")
     project.write(

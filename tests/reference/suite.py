@@ -90,6 +90,8 @@ def type_of(schema, titles):
         case {"type": "integer" | "number" as name}:
             bounds = [f"{sign} {schema[word]}" for word, sign in BOUNDS.items() if word in schema]
             return f"{name} {' and '.join(bounds)}"
+        case {"type": "string", "pattern": ":"}:
+            return "text"
         case {"type": "string"}:
             return "date and time"
         case {"type": ["string", *_]}:

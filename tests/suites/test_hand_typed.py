@@ -182,6 +182,13 @@ def test_a_pattern_does_not_miss_a_file_by_its_suffix(project, name):
     assert len(with_cases(project, "cases/*.yaml", f"cases/{name}").cases) == 2
 
 
+def test_a_pattern_for_a_whole_folder_takes_cases_in_any_format(project):
+    files = {"a.yaml": "- {id: a, input: b}", "a.yaml~": "-", "README.md": "Hi", "new/b.csv": "id,input\nb,c"}
+    for name, content in files.items():
+        project.write(f"cases/{name}", content)
+    assert [case.id for case in with_cases(project, "cases/**/*").cases] == ["a", "b"]
+
+
 def test_check_warns_of_cases_in_a_subfolder(project):
     project.write("cases/a.yaml", "- {id: a, input: b}")
     project.write("cases/safety/b.yaml", "- {id: b, input: c}")

@@ -144,7 +144,7 @@ class Expect(Spec, frozen=True, gc=False):
     json_schema: Annotated[dict[str, Json] | None, _answer_check(checks_format=True, idle_value={})] = None
     """A JSON Schema that the answer must fit."""
     must_complete: Annotated[bool | None, _answer_check(checks_format=True, idle_value=False)] = None
-    """Whether the answer must not be empty. A crash or a timeout fails a trial either way."""
+    """Whether the answer must be neither blank nor cut off. A crash or a timeout fails a trial either way."""
     calls: Annotated[tuple[CallPattern, ...] | None, _call_check(items="names")] = None
     """Tool calls that the agent must make, each met by a different call. An empty list expects no call."""
     call_order: Annotated[

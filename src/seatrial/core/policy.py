@@ -13,7 +13,7 @@ class Policy(Spec, frozen=True):
     max_p99_latency_ms: Positive | None = None
     """The highest 99th percentile of latency that passes, in milliseconds."""
     max_cost_usd: NonNegative | None = None
-    """The mean cost of a trial."""
+    """The highest mean cost of a trial that passes, in US dollars."""
     max_drop: Share | None = None
     """The drop from the baseline that must be ruled out. Unset, 0.05."""
     min_metrics: dict[str, Share] = {}

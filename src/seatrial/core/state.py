@@ -54,11 +54,11 @@ class Rule(Spec, frozen=True):
     call: CallPattern
     """The calls that the rule applies to."""
     only_after: CallPattern | None = None
-    """A call that must have succeeded in an earlier turn."""
+    """A call that must have succeeded before this one ran."""
     returned: Json = None
     """A pattern for the result of that earlier call."""
     never_after: CallPattern | None = None
-    """A call that must not come earlier or in the same turn."""
+    """A call that must not come earlier, or be made in parallel."""
     at_most: Count | None = None
     """The most times that the call may succeed."""
     same: tuple[Name, ...] = ()

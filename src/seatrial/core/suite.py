@@ -94,7 +94,7 @@ class Suite(Spec, frozen=True):
     hide: tuple[Name, ...] = ()
     """Further files and folders of the project that the agent must not read."""
     env: dict[str, str] = {}
-    """Environment variables for the agent, passed as written."""
+    """Environment variables for the agent. `$NAME` stands for another variable, and `$$` for a dollar before a name."""
     env_file: Name | None = None
     """A file of further variables for the agent. Values that look like secrets become placeholders."""
     sandbox: SandboxKind | None = None

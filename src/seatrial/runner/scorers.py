@@ -33,6 +33,10 @@ async def open_scoring(
         calibration = calibration_for(store, suite.judge)
     similarity = await _similarity(suite, client, cache) if embeds else None
     custom = await project.build_scorers(stack, suite)
+    if suite.world and suite.world.database:
+        from seatrial.runner.trial.database_scorers import DatabaseScorers
+
+        custom = DatabaseScorers(custom, suite, suite.world.database)
     scoring = Scoring(
         suite, client, cache=cache, calibration=calibration, similarity=similarity, custom=custom
     )

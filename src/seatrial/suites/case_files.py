@@ -25,6 +25,8 @@ LIST_COLUMNS = (*NAME_LISTS, *PHRASE_CHECKS)
 _known_name = name_finder(COLUMNS)
 _SAME_FORMAT = {".yml": ".yaml", ".ndjson": ".jsonl"}
 _CASE_SUFFIXES = (*DOCUMENT_SUFFIXES, *GRID_SUFFIXES, ".jsonl")
+_KEPT_BESIDE_CASES = re.compile(r"(?i)\.(?:md|png|jpe?g|gif|webp|pdf|bak|orig)\Z|~\Z|\A~\$")
+"""Notes, attachments, backups and Excel's locks, which a pattern for a whole folder skips."""
 _FOR_PEOPLE = ("note", "notes", "comment", "comments", "remark", "remarks", "author", "owner")
 """Columns that no one would take for a check."""
 
@@ -169,7 +171,10 @@ def matching_files(pattern: str, folder: Path, boundary: Path | None) -> list[Pa
         return []
     if os.path.exists(folder / pattern):
         return [folder / pattern]
-    return find_files(pattern, folder)
+    found = find_files(pattern, folder)
+    if Path(pattern).name in ("*", "**"):
+        return [path for path in found if not (_KEPT_BESIDE_CASES.search(path.name) or path.is_dir())]
+    return found
 
 
 def read_entries(path: Path, source: CaseFile) -> Iterator[Entry]:

@@ -1,6 +1,8 @@
-"""Refuse a tool function that would open the suite's real database, since it runs outside the sandbox."""
+"""Find the tool functions and scorers that would open the suite's real database, from outside the sandbox."""
 
+import ast
 import re
+from functools import cache
 from pathlib import Path
 
 from seatrial.core.errors import InputError, Problem
@@ -8,21 +10,18 @@ from seatrial.core.suite import Suite
 from seatrial.core.world import DatabaseSource
 from seatrial.files.functions import is_object, object_at, shown_name
 from seatrial.files.text import read_bytes
-from seatrial.suites.imports import Imports
+from seatrial.suites.imports import Imports, parse_source
 
 _DRIVERS = (
     "sqlite3 aiosqlite apsw psycopg psycopg2 psycopg_pool asyncpg pg8000 sqlalchemy sqlmodel peewee django"
 )
 _IMPORTS_A_DRIVER = re.compile(rf"(?m)^\s*(?:from|import)\s[^#\n]*\b(?:{'|'.join(_DRIVERS.split())})\b")
+_RUNS_SQL = re.compile(r"""\.(?:execute|query|scalars?|read_sql\w*)\(|["']\s*(?i:select)\s.*\b(?i:from)\b""")
 
 
 def check_tool_functions(suite: Suite, database: DatabaseSource) -> None:
     """Look for a driver and for the database's name in each function's file, and in those that it imports."""
-    names = [database.variable, database.server, database.path, database.source]
-    words = {Path(name.removeprefix("$")).name for name in names if name}
-    if database.server and not database.variable:
-        words.add("DATABASE_URL")
-    names_it = re.compile(rf"""["'/]({"|".join(map(re.escape, sorted(words)))})["'?]""")
+    names_it = _name_of(database)
     imports = Imports(Path(suite.source.folder), None)
     by_module = {
         tool.function if is_object(tool.function) else tool.function.rpartition(":")[0]: name
@@ -39,6 +38,40 @@ def check_tool_functions(suite: Suite, database: DatabaseSource) -> None:
                 "itself, or move the mock to a file that does not reach the database."
             )
             raise InputError(Problem(message, suite.source.path or None))
+
+
+def scorers_that_query(suite: Suite, database: DatabaseSource) -> set[str]:
+    """Name the scorers whose module reaches the database, and whose own code runs SQL and ignores `trace.world`."""
+    names_it, imports = _name_of(database), Imports(Path(suite.source.folder), None)
+    reached = cache(lambda module: _code_of(module, imports))
+    found = set()
+    for function in {scorer.function for case in suite.cases for scorer in case.scorers}:
+        code = reached(function if is_object(function) else function.rpartition(":")[0])
+        if _IMPORTS_A_DRIVER.search(code) and names_it.search(code):
+            own = code if is_object(function) else _definition_of(function, imports)
+            if _RUNS_SQL.search(own) and ".world" not in own:
+                found.add(function)
+    return found
+
+
+def _definition_of(function: str, imports: Imports) -> str:
+    """Return the source of `module:name`, and of the module's functions that it names."""
+    module, _, name = function.rpartition(":")
+    body = [each for file in imports.files_of(module)[-1:] for each in parse_source(read_bytes(file)).body]
+    defined = {each.name: each for each in body if isinstance(each, ast.FunctionDef | ast.AsyncFunctionDef)}
+    used = [defined.pop(name)] if name in defined else []
+    for definition in used:
+        names = (each.id for each in ast.walk(definition) if isinstance(each, ast.Name))
+        used += (defined.pop(each) for each in names if each in defined)
+    return "\n".join(map(ast.unparse, used))
+
+
+def _name_of(database: DatabaseSource) -> re.Pattern[str]:
+    names = [database.variable, database.server, database.path, database.source]
+    words = {Path(name.removeprefix("$")).name for name in names if name}
+    if database.server and not database.variable:
+        words.add("DATABASE_URL")
+    return re.compile(rf"""["'/]({"|".join(map(re.escape, sorted(words)))})["'?]""")
 
 
 def _code_of(module: str, imports: Imports) -> str:

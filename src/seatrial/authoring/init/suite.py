@@ -26,6 +26,7 @@ from seatrial.files.project import find_project, shared_folders
 from seatrial.files.yaml_writing import inline, yaml_document
 from seatrial.report.terminal import plain
 from seatrial.store.store import open_store
+from seatrial.suites.case_files import matching_files
 from seatrial.suites.references import require_file
 from seatrial.suites.schema import suite_schema
 
@@ -60,7 +61,7 @@ async def init_agent(reference: str, folder: Path, inputs: list[str], context: d
         require_file(Path(module))
     here = folder.resolve()
     suite_file = folder / "suite.yaml"
-    for taken in (suite_file, *sorted((folder / _CASES).glob("*.yaml"))):
+    for taken in (suite_file, *matching_files(f"{_CASES}/**/*", folder, None)):
         _require_free(taken, reference)
     project = find_project(file.parent if file else Path())
     if project.is_relative_to(Path.cwd().resolve()) and Path.cwd().resolve() not in shared_folders():
@@ -217,7 +218,7 @@ def _suite_text(learner: Learner) -> Iterator[str]:
         yield from (f"    {key}: {inline(value)}\n" for key, value in tool.items())
     for name in learner.unmocked:
         yield f"  # {inline(name)}: {{replaces: FILE:FUNCTION, returns: {{ok: true}}}}\n"
-    yield f'\n# Every file that `seatrial generate` writes here joins the suite.\ncases: ["{_CASES}/*.yaml"]\n'
+    yield f'\n# Every file of cases in this folder joins the suite.\ncases: ["{_CASES}/**/*"]\n'
 
 
 def print_initialized(console: Console, done: Initialized) -> None:
