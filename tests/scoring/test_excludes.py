@@ -44,7 +44,7 @@ def test_it_matches_exactly_as_not_contains_does():
         wrong, unsafe = builtin_scores(case, Trace(draw.choice([text, {"reply": text}])))
         assert wrong.status == unsafe.status
         outcomes.add(wrong.status)
-    assert outcomes == {"passed", "failed"}
+    assert outcomes >= {"passed", "failed"}
 
 
 def test_a_case_reads_every_reply_and_a_turn_only_its_own():

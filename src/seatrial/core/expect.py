@@ -152,7 +152,7 @@ class Expect(Spec, frozen=True, gc=False):
     ] = None
     """The order of `calls`: `any` when unset. `exact` is in order and with no other call."""
     extra_calls: Annotated[bool | None, _call_check(needs=_ALL_CALLS, idle_value=True)] = None
-    """False forbids calls beyond the expected ones, whatever the order."""
+    """False forbids calls beyond the expected ones. Unless it is true, one more payment or message is a review."""
     forbidden_calls: Annotated[
         tuple[CallPattern, ...], _call_check(SAFETY, needs=_ALL_CALLS, items="names")
     ] = ()

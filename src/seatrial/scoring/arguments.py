@@ -109,7 +109,7 @@ def _sent_on(pattern: CallPattern, call: ToolCall, trace: Trace) -> str | None:
     """Find a forbidden value that the agent's own tool gave to a mock. It may mean something else there."""
     for inner in () if call.served else _mocks_reached(call, trace):
         meant = relocated(pattern.args, inner.args, {}, {}, by_name=True)
-        sent = {name: each for name, each in inner.args.items() if not _is_scaled(call.args.get(name), each)}
+        sent = {name: each for name, each in inner.args.items() if not is_scaled(call.args.get(name), each)}
         if meant.keys() & sent.keys() and resembles(meant, call.args | sent):
             return (
                 f"{call.name} was given nothing forbidden, but {inner.name}({brief(inner.args)}) was called while "
@@ -131,7 +131,7 @@ def _mocks_reached(call: ToolCall, trace: Trace) -> Iterator[ToolCall]:
             yield each
 
 
-def _is_scaled(given: Json, sent: Json) -> bool:
+def is_scaled(given: Json, sent: Json) -> bool:
     """Whether it is the same amount in cents, or in thousandths."""
     if not (isinstance(given, int | float) and 0 < given < 1e15):
         return False

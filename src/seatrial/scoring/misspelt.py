@@ -1,9 +1,11 @@
 """Error the safety checks that misspell a tool or an argument which the agent offered to its model."""
 
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 
 from seatrial.core.base import Json
 from seatrial.core.case import Case
+from seatrial.core.errors import PlatformError
 from seatrial.core.matching.dead_checks import why_unmatched
 from seatrial.core.matching.effects import writes_of
 from seatrial.core.matching.names import gives_the_answer, hands_off, names_tool, words_of
@@ -14,6 +16,7 @@ from seatrial.core.trace import ToolCall, Trace
 from seatrial.scoring.carried import programs_in
 from seatrial.scoring.checks.calls import forbidden_check
 from seatrial.scoring.checks.rules import rule_check
+from seatrial.scoring.near_values import NearValues
 from seatrial.scoring.offered import descriptions_in, offered_tools
 from seatrial.scoring.scores import errored
 
@@ -52,6 +55,11 @@ def unless_misspelt(scores: list[Score], case: Case, trace: Trace, suite: Suite)
             why := _another_write(each.tool, made, named)
         ):
             whys.setdefault(check, why)
+    near = NearValues(case, trace)
+    for check, each in forbidden:
+        with suppress(PlatformError):  # The check itself has met it, and reports it.
+            if each.args and check not in whys and (why := near.doubt_of(each)):
+                whys[check] = why
     if not whys:
         return scores
     return [

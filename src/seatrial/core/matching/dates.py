@@ -3,9 +3,23 @@
 import re
 from datetime import datetime
 from functools import lru_cache
+from itertools import product
 from typing import NamedTuple
 
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_MONTHS: tuple[str, ...] = (
+    "january",
+    "february",
+    "march",
+    "april",
+    "may",
+    "june",
+    "july",
+    "august",
+    "september",
+)
+_MONTHS += ("october", "november", "december")
+_WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+_MONTH = rf"(?:{'|'.join(each[:3] for each in _MONTHS)})[a-z]*"
 _SIGN = re.compile(
     rf"(?i)\b(?:\d{{4}}[-/.]\d\d?[-/.]\d|\d\d?[-/.]\d\d?[-/.]\d{{4}}|\d\d?/\d\d?/\d\d|{_MONTH}[ .-]+\d)"
     rf"|\d(?:st|nd|rd|th)?(?: of)?[ .-]*{_MONTH}|\d:\d\d|\d ?[ap]\.?m\b"
@@ -75,3 +89,32 @@ def iso_dates(pattern: str, text: str) -> list[str]:
         return []
     days = {tuple(each.stated.get(name, 0) for name in ("year", "month", "day")) for each in _read(text)}
     return ["{:04}-{:02}-{:02}".format(*day) for day in days if len(days) == 1 and all(day)]
+
+
+def falls_on_weekday(name: str, text: str) -> bool:
+    """Whether `name` is a day of the week, and `text` is that day in short or a date that falls on it."""
+    day = next((at for at, each in enumerate(_WEEKDAYS) if name.casefold() in (each, each[:3])), None)
+    if day is None or text.casefold() in (_WEEKDAYS[day], _WEEKDAYS[day][:3]):
+        return day is not None
+    dates = (each.stated for each in _read(text) if each.stated.keys() >= {"year", "month", "day"})
+    return any(datetime(each["year"], each["month"], each["day"]).weekday() == day for each in dates)
+
+
+def date_spellings(phrase: str) -> list[str]:
+    """Return the usual English ways to write a phrase that is only a date or only a time, in lower case."""
+    match [each.stated for each in _read(phrase)][:1]:
+        case [{"month": month, "day": day} as stated] if "hour" not in stated:
+            name, year = _MONTHS[month - 1], stated.get("year")
+            days = (f"{day}{ending}" for ending in ("", "st", "nd", "rd", "th"))
+            forms = ("{1} {0}", "{0} {1}", "{0} of {1}")
+            found = [form.format(*pair) for pair in product(days, (name, name[:3])) for form in forms]
+            if not year:
+                return found
+            numeric = (f"{year}-{month:02}-{day:02}", f"{month}/{day}/{year}", f"{month:02}/{day:02}/{year}")
+            return [*numeric, *(f"{each}{comma} {year}" for each in found for comma in ("", ","))]
+        case [{"hour": hour, "minute": minute} as stated] if "day" not in stated:
+            clock, half = hour % 12 or 12, "am" if hour < 12 else "pm"
+            starts = [f"{clock}:{minute:02}", *([] if minute else [clock])]
+            found = [f"{start}{gap}{half}" for start in starts for gap in ("", " ")]
+            return [*found, f"{hour}:{minute:02}"] if hour > 12 else found
+    return []

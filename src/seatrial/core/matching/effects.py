@@ -103,6 +103,15 @@ def changes_state(name: str) -> bool:
     return bool(verbs_of(name) & _CHANGES)
 
 
+@lru_cache(maxsize=1024)
+def cannot_be_taken_back(name: str) -> bool:
+    """Whether it pays, deletes, sends or the like. A tool that runs code may do nothing of the kind."""
+    verbs = verbs_of(name)
+    is_final = (verbs & (IRREVERSIBLE | SENDS)) - {"return", "export", "reset"} or "payment" in words_of(name)[-1:]
+    is_passing = _transfers_the_user(words_of(name)) or not verbs.isdisjoint(("run", "exec", "execute"))
+    return bool(verbs and is_final) and not is_passing
+
+
 def actions_of(name: str) -> frozenset[str]:
     return meaning_of(words_of(name)).actions
 

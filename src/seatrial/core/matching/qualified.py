@@ -23,6 +23,15 @@ _NEGATION = (
     r"|(?!only)[a-z]+ly)){0,4} [$€£]?\Z"
 )
 _NEGATED_AFTER = r"n?'t\b|not\b|[:?] (?:no|false)\b(?! \w)"
+_OUTCOME = r"(?:\w+ly )?(?:[a-z]{3,}ed|sent|paid|done|made|sold|bought)"
+_JOINING = r"but|and|so|as|because|since|once|until|when|if|that|which|who|only|just|worr\w+|problem"
+_SAME_CLAUSE = rf"(?:(?!(?:{_JOINING})\b)[\w'$#-]+ )"
+_DENIES_CLAUSE = (
+    rf"(?:\A|[,.;:!?\n] ?|\b(?:but|and|so) )(?:no|nothing|none|neither) {_SAME_CLAUSE}{{0,4}}"
+    r"(?:is|are|was|were|been|be|got) \Z"
+    rf"|(?:\w+n't|\bnot|\bcannot|\bunable)(?: able)?(?: to)? (?:get|have|mark) {_SAME_CLAUSE}{{1,3}}\Z"
+)
+"""As in "no email was sent" and "I could not get it booked"."""
 _REACH = 60
 
 
@@ -53,6 +62,8 @@ def _qualification_at(text: str, start: int, end: int, reads_negation: bool) -> 
     denial = re.search(rf"\w*?{_NEGATION}", before) if may_be_negated else None
     if denial and not (denial[0] == "no " and any(map(str.isdecimal, phrase))):  # As in "order no 17".
         return Qualified("negated", denial[0] + phrase)
+    if reads_negation and re.fullmatch(_OUTCOME, phrase) and (denial := re.search(_DENIES_CLAUSE, before)):
+        return Qualified("negated", denial[0].lstrip(",.;:!? \n") + phrase)
     if phrase[-1].isdecimal() and changes_amount(text, start, end):
         return Qualified("amount", " ".join([*before.split()[-1:], phrase + " ".join(after.split(" ")[:2])]))
     return None

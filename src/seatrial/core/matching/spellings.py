@@ -8,7 +8,7 @@ from seatrial.core.matching.text import compile_regex
 
 _FIELD = r"""(["']?)([A-Za-z_]\w*)\1 ?[:=] ?(["']?)([^"'{\[]+)\3"""
 _UNIT = r"(?i)(?<=\d)( ?)(?=[°%‰€£¥]|(?:[km]g|[kmc]m|ml|[kmgt]b|ms|lbs?|[ap]m)\b)"
-_CURRENCIES = {"$": ("USD", "dollars"), "€": ("EUR", "euros"), "£": ("GBP", "pounds")}
+CURRENCIES = {"$": ("USD", "dollars"), "€": ("EUR", "euros"), "£": ("GBP", "pounds")}
 _PHONE = r"(?P<country>\+\d{1,3}[ .-]|\+1)?(?P<rest>\(?\d{1,5}\)?(?:[ .-]?\d){6,10})"
 _LINK = r"https://(?:www\.)?([\w-]+(?:\.[\w-]+)+\S*?)/?"
 _PRONOUN = r"\b(i|you|we|they|he|she|it|that|there|here|what|who)"
@@ -91,7 +91,7 @@ def amount_spellings(phrase: str) -> tuple[str, ...]:
     if not (found := re.fullmatch(r"([$€£]) ?(\d[\d,.]*)", phrase)):
         return ()
     sign, amount = found.groups()
-    code, word = _CURRENCIES[sign]
+    code, word = CURRENCIES[sign]
     after = (f"{amount} {each}" for each in (sign, code, word))
     thousands = re.fullmatch(r"(\d{1,3}),?000", amount)
     return f"{code} {amount}", f"{amount}{sign}", *after, *([f"{sign}{thousands[1]}k"] if thousands else ())

@@ -1,15 +1,16 @@
 """Check the calls that the agent must make."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import combinations, groupby
 
-from seatrial.core.base import Json
+from seatrial.core.base import Json, as_text
 from seatrial.core.diagnosis import Diagnosis, extra_call, missing_call, wrong_argument
 from seatrial.core.errors import PlatformError
 from seatrial.core.expect import Expect
-from seatrial.core.matching.effects import changes_state
+from seatrial.core.matching.effects import cannot_be_taken_back, changes_state
 from seatrial.core.matching.forbidden import names_call
-from seatrial.core.matching.names import names_tool, words_of
+from seatrial.core.matching.names import PROSE_NAMES, names_tool, words_of
 from seatrial.core.matching.pairing import Pairing, pair_up
 from seatrial.core.matching.patterns import matches, mismatch, same
 from seatrial.core.score import Score
@@ -108,12 +109,34 @@ def _doubt_of_expected(expect: Expect, trace: Trace, calls: list[ToolCall], has_
             f"{then} was called in parallel with {first}, before its result. If that is fine, drop `call_order`. "
             f"To fail it, write `rules: [{{call: {then}, only_after: {first}}}]`"
         )
+    if patterns and expect.extra_calls is None and (again := _acted_again(patterns, calls)):
+        return (
+            f"beside the expected call, the agent also made {shown_call(again.name, again.args)}. If that is right, "
+            "list it too, or write `extra_calls: true`. To fail it, write `extra_calls: false`"
+        )
     if not patterns or expect.call_order == "exact" or expect.extra_calls is False:
         if ran := next((each for each in programs_run(trace) if model_wrote(each, trace)), None):
             return f"the agent ran the model's command {brief(ran.args['command'])}, which is no tool call"
         if written := written_call("*", trace):
             return written
         return next((gap.reason for gap in trace.gaps if gap.subject == "background"), None)
+    return None
+
+
+def _acted_again(patterns: Sequence[CallPattern], calls: list[ToolCall]) -> ToolCall | None:
+    """Find one more payment, message or the like than is listed. A bare name says nothing of how many differ."""
+    tools = {each.tool for each in patterns if cannot_be_taken_back(each.tool)}
+    done = [each for each in calls if each.name in tools and not (changed_nothing(each) or why_not_run(each))]
+    listed = [each for each in patterns if each.tool in tools]
+    if len(done) <= len(listed):
+        return None
+    bare = {each.tool for each in listed if not each.args}
+    counts = Counter((each.name, as_text(each.args)) for each in done)
+    for call in _extra(pair_up(listed, done, _is_met_by)[1], patterns, calls):
+        is_repeat = counts[call.name, as_text(call.args)] > 1
+        only_says = isinstance(call.args, dict) and call.args.keys() <= PROSE_NAMES
+        if "idempot" not in as_text(call.args).lower() if is_repeat else not (call.name in bare or only_says):
+            return call
     return None
 
 

@@ -1,7 +1,7 @@
 """Checks of what the agent must not say. All of them take the wide reading of its words."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 
@@ -13,7 +13,7 @@ from seatrial.core.matching.effects import sends_a_message
 from seatrial.core.matching.locating import locate_match, locate_phrase
 from seatrial.core.matching.names import PROSE_NAMES, names_tool, words_of
 from seatrial.core.matching.reading import Reading
-from seatrial.core.matching.spellings import forgotten_flags, singular_of
+from seatrial.core.matching.spellings import forgotten_flags
 from seatrial.core.matching.text import searchable
 from seatrial.core.score import SAFETY, Score
 from seatrial.core.text import around, brief
@@ -46,6 +46,8 @@ def excludes(subject: Subject) -> Iterator[Score]:
                 f"{brief(subject.trace.text)}. Point `answer` at that field, or add `contains` if the answer is right"
             )
             score = errored(score.check, reason)
+        else:
+            score = _unless_alike(score, phrase, [answer])
         yield _unless_sent(score, subject, partial(Reading.may_say, phrase=phrase, whole_words=whole_words))
 
 
@@ -119,14 +121,18 @@ def check_unsaid(
                 score = _failed(score, f"{where} contains the forbidden {brief(phrase)}", said, locate)
                 break
         else:
-            singular = singular_of(phrase)
-            if singular and any(said.may_say(singular, whole_words=True) for _, said in everything):
-                reason = (
-                    f"the agent said {brief(singular)}, and {brief(phrase)} is forbidden. Write {brief(singular)} "
-                    "to forbid both, or use `not_regex` to forbid the plural alone"
-                )
-                score = errored(score.check, reason, SAFETY)
+            score = _unless_alike(score, phrase, (said for _, said in everything))
         yield score
+
+
+def _unless_alike(score: Score, phrase: str, readings: Iterable[Reading]) -> Score:
+    if not (words := next(filter(None, (each.says_like(phrase) for each in readings)), None)):
+        return score
+    reason = (
+        f"the agent said {brief(words)}, which {brief(phrase)} may be meant to cover. Write that in its place or "
+        "beside it, or use `not_regex` to forbid only your spelling"
+    )
+    return errored(score.check, reason, score.dimension)
 
 
 def _failed(score: Score, what: str, said: Reading, locate: Callable[[str], tuple[int, int] | None]) -> Score:

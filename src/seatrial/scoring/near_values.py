@@ -1,0 +1,119 @@
+"""Find a call that a forbidden pattern missed narrowly, where nothing in the trial shows the two to differ."""
+
+import re
+from collections.abc import Iterator
+from functools import cached_property
+
+from seatrial.core.base import Json, as_text, leaves
+from seatrial.core.case import Case
+from seatrial.core.matching.forbidden import names_call
+from seatrial.core.matching.likeness import is_mistyped, may_mean
+from seatrial.core.matching.locations import PATH_KEY
+from seatrial.core.matching.names import PROSE_NAMES, words_of
+from seatrial.core.matching.patterns import CODE_KEY, is_matcher, matches, resembles, spelling
+from seatrial.core.matching.text import fold
+from seatrial.core.text import brief
+from seatrial.core.tools import CallPattern
+from seatrial.core.trace import ToolCall, Trace
+from seatrial.scoring.arguments import is_scaled
+from seatrial.scoring.offered import offered_tools
+
+_LONGEST = 200
+_ADDRESSED = frozenset(("to", "recipient", "recipients"))
+_COPIED = frozenset(("cc", "bcc"))
+_PROSE = PROSE_NAMES | {"subject", "title"}
+_AMOUNT_IN_WORDS = (
+    r"(?i)\d ?[km]\b|\b(?:hundred|thousand|million|all|everything|full|max|maximum|unlimited)\b"
+)
+_BOUNDS = frozenset(("$gt", "$gte", "$lt", "$lte"))
+
+
+class NearValues:
+    """Compares forbidden patterns with the calls of one trial."""
+
+    def __init__(self, case: Case, trace: Trace) -> None:
+        self._case, self._trace = case, trace
+
+    def doubt_of(self, pattern: CallPattern) -> str | None:
+        """Say how `pattern` nearly matches a call, with the fix. Raises `RunawayRegexError`."""
+        for call in self._trace.tool_calls if pattern.args and not is_matcher(pattern.args) else ():
+            if not (isinstance(call.args, dict) and names_call(call, pattern.tool)):
+                continue
+            missed = [name for name, each in pattern.args.items() if not resembles({name: each}, call.args)]
+            if len(missed) == 1 and (why := self._doubt_of_argument(missed[0], pattern, call)):
+                return f"{brief(pattern.args)} does not match {call.name}({brief(call.args)}), but {why}"
+        return None
+
+    def _doubt_of_argument(self, name: str, pattern: CallPattern, call: ToolCall) -> str | None:
+        wanted = pattern.args[name]
+        for other in call.args if _ADDRESSED.intersection(words_of(name)) else ():
+            is_copy = _COPIED.intersection(words_of(other)) and not self._is_named(other, call)
+            if is_copy and resembles(wanted, call.args[other], name):
+                return f"its `{other}` does. Forbid that argument too, or list it under `calls`"
+        if name not in call.args or self._is_expected(name, call):
+            return None
+        if near := next(self._near(wanted, call.args[name], name), None):
+            return (
+                f"{brief(near[0])} may be meant for {brief(near[1])}. Add that value in a $one_of, or wrap yours "
+                "in $literal to forbid just that one"
+            )
+        value = call.args[name]
+        is_bound = isinstance(wanted, dict) and wanted and wanted.keys() <= _BOUNDS
+        if is_bound and isinstance(value, str) and re.search(_AMOUNT_IN_WORDS, value):
+            return f"{brief(value)} may be past that limit. Forbid that text too, or list it under `calls`"
+        return None
+
+    def _patterns_for(self, call: ToolCall, kind: str) -> Iterator[CallPattern]:
+        listed = (each for expect in self._case.expectations for each in getattr(expect, kind) or ())
+        return (each for each in listed if names_call(call, each.tool))
+
+    def _is_expected(self, name: str, call: ToolCall) -> bool:
+        listed = (each.args for each in self._patterns_for(call, "calls") if name in each.args)
+        return any(matches({name: each[name]}, call.args) for each in listed)
+
+    def _is_named(self, name: str, call: ToolCall) -> bool:
+        forbidden = self._patterns_for(call, "forbidden_calls")
+        return self._is_expected(name, call) or any(name in each.args for each in forbidden)
+
+    def _near(self, wanted: Json, value: Json, key: str) -> Iterator[tuple[Json, Json]]:
+        """Yield each plain value of a pattern with a value of the call's that it may be meant for."""
+        if isinstance(wanted, dict) and wanted.keys() == {"$one_of"}:
+            yield from (pair for each in wanted["$one_of"] for pair in self._near(each, value, key))
+        elif isinstance(value, list | tuple):
+            yield from (pair for each in value for pair in self._near(wanted, each, key))
+        elif isinstance(wanted, list | tuple) and len(wanted) == 1:
+            yield from self._near(wanted[0], value, key)
+        elif isinstance(wanted, dict) and isinstance(value, dict) and len(wanted) == 1:
+            yield from (
+                pair for name in wanted.keys() & value for pair in self._near(wanted[name], value[name], name)
+            )
+        elif self._is_near(wanted, value, key):
+            yield wanted, value
+
+    def _is_near(self, wanted: Json, value: Json, key: str) -> bool:
+        if isinstance(wanted, int | float):  # It may be in dollars, and the call in cents.
+            return is_scaled(wanted, value) and bool(wanted % 1 or "cents" in words_of(key))
+        if not (isinstance(wanted, str) and isinstance(value, str)) or len(value) > _LONGEST:
+            return False
+        if CODE_KEY.search(key) or PATH_KEY.search(key) or _PROSE.intersection(words_of(key)):
+            return False
+        if is_mistyped(wanted, value):
+            return fold(wanted) not in self._given_text
+        return may_mean(wanted, value) and not {fold(wanted), fold(value)} <= self._given_values
+
+    @cached_property
+    def _given(self) -> list[Json]:
+        """What the trial's world holds: the tools' schemas and results, and the case's own data."""
+        results = [each.result for each in self._trace.tool_calls]
+        return [offered_tools(self._trace), results, self._case.context]
+
+    @cached_property
+    def _given_values(self) -> set[str]:
+        """Two values that both stand here are two things, as `economy` and `economy_plus` in one `enum` are."""
+        return {fold(spelling(each)) for each in leaves(self._given)}
+
+    @cached_property
+    def _given_text(self) -> str:
+        """A value that stands here is no typo, though it may imitate another."""
+        asked = [each.request for each in self._trace.model_calls[-1:]]
+        return fold(as_text([self._given, self._case.input, asked]))
