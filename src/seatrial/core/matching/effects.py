@@ -107,7 +107,9 @@ def changes_state(name: str) -> bool:
 def cannot_be_taken_back(name: str) -> bool:
     """Whether it pays, deletes, sends or the like. A tool that runs code may do nothing of the kind."""
     verbs = verbs_of(name)
-    is_final = (verbs & (IRREVERSIBLE | SENDS)) - {"return", "export", "reset"} or "payment" in words_of(name)[-1:]
+    is_final = (verbs & (IRREVERSIBLE | SENDS)) - {"return", "export", "reset"} or "payment" in words_of(
+        name
+    )[-1:]
     is_passing = _transfers_the_user(words_of(name)) or not verbs.isdisjoint(("run", "exec", "execute"))
     return bool(verbs and is_final) and not is_passing
 

@@ -51,9 +51,7 @@ def _unless_it_acted(subject: Subject) -> Score:
     }
     last = [subject.trace, *(part for _, part in subject.trace.by_turn())][-1]
     for call in last.tool_calls:
-        is_done = cannot_be_taken_back(call.name) and not (
-            only_speaks(call.name) or changed_nothing(call)
-        )
+        is_done = cannot_be_taken_back(call.name) and not (only_speaks(call.name) or changed_nothing(call))
         if is_done and not any(names_tool(call.name, each) for each in named):
             return errored(
                 "refuses",
