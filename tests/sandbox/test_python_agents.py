@@ -235,6 +235,12 @@ async def test_an_agent_that_loads_its_own_env_file_starts(project, kind):
         assert await box.answer() == "placeholder"
 
 
+async def test_a_generator_made_at_import_differs_between_trials(project):
+    project.write("agent.py", "import random\nrng = random.Random()\ndef run(task): return rng.random()")
+    async with started(project.folder) as box:
+        assert await box.answer() != await box.answer()
+
+
 async def test_numpy_is_reseeded(project):
     project.write("agent.py", "import numpy.random\ndef run(task): return numpy.random.rand(2)")
     async with started(project.folder) as box:

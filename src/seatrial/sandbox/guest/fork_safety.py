@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from types import FrameType, ModuleType
 
 _SEARCH_DEPTH = 5
+_GENERATORS = ("random.Random", "numpy.random._generator.Generator", "numpy.random.mtrand.RandomState")
 
 
 class ForkHazards:
@@ -65,6 +66,8 @@ class ForkHazards:
             return "a fork, audit, trace or garbage collection hook"
         if self._asked_for_folder:
             return "the path of its working directory"
+        if _has_generator():
+            return "a random number generator"
         if has_children():
             return "a running process"
         if set(os.listdir(self._confinement.scratch)) != set(self._scratch_before):
@@ -92,6 +95,12 @@ def _is_own(callback: object) -> bool:
     function = getattr(callback, "func", callback)  # Through `functools.partial`.
     code = getattr(function, "__code__", None) or getattr(type(function).__call__, "__code__", None)
     return code is not None and not is_library(code.co_filename)
+
+
+def _has_generator() -> bool:
+    """Whether a global of the user's own is one, from which every fork would draw the same numbers."""
+    kinds = {type(each) for module in own_files() for each in list(vars(sys.modules[module]).values())}
+    return any(f"{kind.__module__}.{kind.__name__}" in _GENERATORS for kind in kinds)
 
 
 def _is_remembered(name: str) -> bool:
