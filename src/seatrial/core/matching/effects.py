@@ -114,10 +114,12 @@ def cannot_be_taken_back(name: str) -> bool:
     return bool(verbs and is_final) and not is_passing
 
 
+@lru_cache(maxsize=1024)
 def actions_of(name: str) -> frozenset[str]:
     return meaning_of(words_of(name)).actions
 
 
+@lru_cache(maxsize=1024)
 def writes_of(name: str) -> frozenset[str]:
     """Return the kinds of action that change something. It counts a verb such as `reimburse` too."""
     actions = actions_of(name) or implied_action(words_of(name))

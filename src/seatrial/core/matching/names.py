@@ -39,7 +39,12 @@ def hands_off(name: str) -> bool:
 
 def words_of(name: str) -> list[str]:
     """Split a name in any convention into its words, in lower case, without its prefix."""
-    return [word.casefold() for word in _WORD.findall(re.split(r"__|[./:]", name)[-1])]
+    return list(_words_of(name))
+
+
+@lru_cache(maxsize=1024)
+def _words_of(name: str) -> tuple[str, ...]:
+    return tuple(word.casefold() for word in _WORD.findall(re.split(r"__|[./:]", name)[-1]))
 
 
 def names_alike(one: str, other: str) -> bool:
@@ -50,6 +55,7 @@ def names_alike(one: str, other: str) -> bool:
     return "id" not in ours ^ theirs and any(ours & each and theirs & each for each in _SYNONYMS)
 
 
+@lru_cache(maxsize=4096)
 def names_tool(name: str, tool: str) -> bool:
     """Whether `name` is `tool`, also as `deleteAccount` or with a prefix (`mcp__crm__delete_account`)."""
     spellings = (name, re.split(r"__|[./:]", name)[-1])

@@ -18,6 +18,8 @@ class Pairing(Generic[Wanted, Got]):
 
     def add(self, wanted: Wanted) -> bool:
         """Find `wanted` an item, moving earlier holders to other items if that helps."""
+        if len(self._holders) == len(self._got):
+            return False
         return self._place([at for at, item in enumerate(self._got) if self._fits(wanted, item)], set())
 
     def _place(self, suitable: list[int], tried: set[int]) -> bool:
