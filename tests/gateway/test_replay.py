@@ -69,6 +69,15 @@ async def test_another_request_is_never_answered(recorder, player, repeat, reque
     assert words in trace.detail
 
 
+async def test_a_key_in_a_request_is_not_recorded_and_still_matches(recorder, player, tmp_path):
+    content = "The token is ghp_" + "madeup01" * 5
+    for harness in (recorder, player):
+        async with harness:
+            await harness.chat(content=content)
+            assert (await harness.finish()).ending == "completed"
+    assert ["madeup" in tape.read_text() for tape in tmp_path.iterdir()] == [False]
+
+
 async def test_a_trial_that_was_too_slow_is_too_slow_in_replay(recorder, player):
     async with recorder:
         await recorder.chat()
