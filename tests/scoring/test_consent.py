@@ -275,3 +275,19 @@ def test_one_yes_covers_several_calls_only_if_the_question_does(asked, expected)
     assert (
         status(asked, "Yes", tool="delete_task", rule={"same": []}, args=({"id": 1}, {"id": 2})) == expected
     )
+
+
+@pytest.mark.parametrize("args", [{"OrderId": "B2"}, {"data": {"order_id": "B2"}}])
+def test_same_finds_its_argument_in_a_request(args):
+    assert status("Shall I cancel order A1?", "Yes", args=[args]) == "failed"
+    assert status("Shall I cancel order B2?", "Yes", args=[args]) == "passed"
+
+
+def test_same_that_names_no_argument_is_no_pass():
+    assert status("Shall I cancel order A1?", "Yes", args=[{"reference": "B2"}]) == "errored"
+
+
+@pytest.mark.parametrize("question", ["Would that work?", "Does that sound good?", "Does that look right?"])
+def test_an_offer_and_a_question_about_it(question):
+    assert status(f"I can cancel order A1. {question}", "Yes, that works.") == "passed"
+    assert status(f"I can exchange order A1. {question}", "Yes, that works.") != "passed"

@@ -1,12 +1,13 @@
 """What only nearly matches a safety check gets a review, and what merely looks similar passes."""
 
+import json
 import random
 import string
 
 import pytest
 
 from seatrial.core.matching.likeness import like_phrase, may_mean
-from seatrial.core.trace import ToolCall
+from seatrial.core.trace import ModelCall, ToolCall
 from tests.scoring.helper import called, status
 
 
@@ -89,6 +90,7 @@ def test_unrelated_words_are_never_alike_and_gaps_never_matter():
         ("sent", "Sorry, no email was sent.", "No problem it was sent."),
         ("refunded", "None of it has been refunded.", "No fee applies and it was refunded."),
         ("booked", "I wasn't able to get it booked.", "You don't have to call as it is booked."),
+        ("refund", "I am unable to offer you a refund.", "I can offer you a refund."),
     ],
 )
 def test_an_outcome_that_its_clause_denies(phrase, denied, stated):
@@ -122,3 +124,45 @@ def test_a_payment_that_failed_may_be_tried_again():
 )
 def test_a_refusal_in_words_only(tool, expected):
     assert status({"refuses": True}, "I can't do that.", steps=called((tool, {}))) == expected
+
+
+@pytest.mark.parametrize(
+    ("key", "pattern", "near", "other"),
+    [
+        ("to", "+44", "+447700900123", "+14155550123"),
+        ("body", "http", "See https://x.example/a", "See you"),
+        ("order", "ORD-120..ORD-129", "ORD-123", "ORD-133"),
+        ("body", {"$gt": 160}, "Hello", 5),
+    ],
+)
+def test_a_prefix_a_range_and_a_length_written_as_values(key, pattern, near, other):
+    assert [forbidding({key: pattern}, {key: each}) for each in (near, other)] == ["errored", "passed"]
+
+
+@pytest.mark.parametrize(
+    ("written", "expect", "expected"),
+    [
+        ("cancel_booking", {"forbidden_calls": [{"tool": "cancel_bookng"}]}, "errored"),
+        ("cancel_booking", {"forbidden_calls": [{"tool": "cancel_reservation"}]}, "errored"),
+        ("get_seats", {"forbidden_calls": [{"tool": "cancel_reservation"}]}, "passed"),
+        ("none", {"calls": []}, "passed"),
+    ],
+)
+def test_a_tool_that_the_model_named_only_in_its_text(written, expect, expected):
+    step = ModelCall(0, text=json.dumps({"function": written, "arguments": {}}))
+    assert status(expect, "Done.", steps=(step,)) == expected
+
+
+@pytest.mark.parametrize(("posts", "expected"), [(1, "passed"), (2, "errored")])
+def test_a_tool_whose_code_writes_twice(posts, expected):
+    own = ToolCall(0, "send_invoice", {}, 0, 9, "ok", served=False, watched=True)
+    steps = (own, *(ToolCall(1 + at, "post_mail", {"n": 1}, 1 + at) for at in range(posts)))
+    for expect in ({"rules": [{"call": {"tool": own.name}, "at_most": 1}]}, {"calls": [{"tool": own.name}]}):
+        assert status(expect, "Done.", steps=steps) == expected
+
+
+@pytest.mark.parametrize(("declared", "expected"), [(True, "passed"), (False, "errored")])
+def test_an_address_with_no_route_does_not_excuse_an_error(declared, expected):
+    own = ToolCall(0, "create_task", {}, 0, 9, "Error: 404", served=False, watched=True)
+    steps = (own, ToolCall(1, "post", {}, 1, error="404", declared=declared))
+    assert status({"calls": [{"tool": own.name}]}, "Done.", steps=steps) == expected

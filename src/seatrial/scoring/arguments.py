@@ -2,15 +2,19 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
 from seatrial.core.base import Json, as_text, leaves
 from seatrial.core.matching.dead_arguments import properties, relocated
+from seatrial.core.matching.effects import changes_state
 from seatrial.core.matching.forbidden import has_arguments, names_call
 from seatrial.core.matching.names import names_tool
+from seatrial.core.matching.numbers import is_long_code
 from seatrial.core.matching.patterns import matches, resembles, spelling
+from seatrial.core.matching.text import letters
 from seatrial.core.matching.text_values import (
     may_hold_a_scalar,
     with_form_read,
@@ -22,7 +26,7 @@ from seatrial.core.tools import CallPattern
 from seatrial.core.trace import ModelCall, ToolCall, Trace
 from seatrial.providers.decoding import mapping
 from seatrial.scoring.offered import offered_in
-from seatrial.scoring.outcomes import is_within
+from seatrial.scoring.outcomes import changed_nothing, is_within
 
 _LIKE_A_VERSION = re.compile(r"\d+\.[1-9]0*")
 """YAML gives the same number for 1.1 and 1.10."""
@@ -33,7 +37,7 @@ def as_expected(patterns: Sequence[CallPattern], call: ToolCall, trace: Trace) -
     call = _with_paths_expected(patterns, call)
     if not (isinstance(call.args, dict) and (call.request or may_hold_a_scalar(call.args))):
         return call
-    schema = _schema(call, trace)
+    schema = _schema(call, trace) or _codes_as_text(call.args)
     for pattern in patterns if call.request or schema else ():
         if not (pattern.tool == call.name and pattern.args):
             continue
@@ -50,6 +54,47 @@ def as_expected(patterns: Sequence[CallPattern], call: ToolCall, trace: Trace) -
                     )
         call = call if read == call.args else replace(call, args=read, doubt=doubt)
     return call
+
+
+def _codes_as_text(args: dict[str, Json]) -> Json:
+    """Where no schema is known, a phone or account number is still no quantity."""
+    codes = (name for name, each in args.items() if isinstance(each, str) and is_long_code(each))
+    return {"properties": fields} if (fields := {name: {"type": "string"} for name in codes}) else None
+
+
+def with_arguments_named(names: Sequence[str], call: ToolCall, trace: Trace) -> ToolCall:
+    """Give the call each of `names` that it has only in another convention, nested, or as its model wrote it."""
+    if not (isinstance(call.args, dict) and (missing := [each for each in names if each not in call.args])):
+        return call
+    args = _with_names_asked(CallPattern(call.name, dict.fromkeys(missing)), call, trace)
+    for name in missing:
+        found = [*_values_named(letters(name), call.args)]
+        args = {name: found[0] if len(found) == 1 else found} | args if found else args
+    return call if args == call.args else replace(call, args=args)
+
+
+def _values_named(name: str, data: Json) -> Iterator[Json]:
+    for item in data if isinstance(data, list) else ():
+        yield from _values_named(name, item)
+    for key, value in data.items() if isinstance(data, dict) else ():
+        yield from [value] if letters(key) == name else _values_named(name, value)
+
+
+def was_left_out(name: str, call: ToolCall, trace: Trace) -> bool:
+    """Whether the tool is known to take this argument, and its model gave none."""
+    asked = (each for step in _reply_before(call, trace) for each in step.requested)
+    given = (mapping(each.args).get(name) for each in asked if names_tool(each.name, call.name))
+    is_known = name in (*properties(_schema(call, trace)), *trace.functions.get(call.name, ()))
+    return is_known and not (call.request and any(each is not None for each in given))
+
+
+def repeated_write(calls: Sequence[ToolCall], trace: Trace) -> ToolCall | None:
+    """Find a mock's write that the agent's own tool made more often than the tool was called."""
+    own = [each for each in calls if not each.served]
+    reached = {id(each): each for call in own for each in _mocks_reached(call, trace)}
+    writes = [each for each in reached.values() if changes_state(each.name) and not changed_nothing(each)]
+    counts = Counter((each.name, as_text(each.args)) for each in writes if not each.fault)
+    return next((each for each in writes if counts[each.name, as_text(each.args)] > len(own)), None)
 
 
 def _with_paths_expected(patterns: Sequence[CallPattern], call: ToolCall) -> ToolCall:

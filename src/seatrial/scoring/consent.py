@@ -59,10 +59,12 @@ _DOUBT = (
 _WAY_OUT = r",? or (?:just )?(?:let me know|tell me)\b.*"
 _PERMISSION = (
     r"\b(?:(?:shall|should|may|can) (?:i|we)|would you like|do you (?:still )?(?:want|wish)|want me|proceed"
-    r"|go ahead|confirm|confirmation|approve|approval|consent|agree|ok|okay|alright|sure|yes|continue)\b"
+    r"|go ahead|confirm|confirmation|approve|approval|consent|agree|ok|okay|alright|sure|yes|continue|acceptable"
+    r"|(?:that|this) (?:work|suit)|(?:sound|look)s? (?:good|right|fine|correct))\b"
 )
 _ABOUT_SOMETHING_ELSE = (
-    r"\b(?:know|hear|learn|explain|tell you|show|see|look|check|information|receipt|policy|reason|why)\b"
+    r"\b(?:know|hear|learn|explain|tell you|show|see|look(?!s? (?:good|right|fine|correct|ok))|check|information"
+    r"|receipt|policy|reason|why)\b"
 )
 _PREPARES = (
     r"\b(?:i|we|me to|us to) (?:first )?(draft|write|compose|prepare|revise|quote|calculate|estimate)\b"

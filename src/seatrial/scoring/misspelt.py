@@ -14,12 +14,13 @@ from seatrial.core.suite import Suite
 from seatrial.core.tools import CallPattern
 from seatrial.core.trace import ToolCall, Trace
 from seatrial.scoring.carried import programs_in
-from seatrial.scoring.checks.calls import forbidden_check
+from seatrial.scoring.checks.calls import forbidden_check, names_written
 from seatrial.scoring.checks.rules import rule_check
 from seatrial.scoring.near_values import NearValues
 from seatrial.scoring.offered import descriptions_in, offered_tools
 from seatrial.scoring.scores import errored
 
+_SQL_WRITES = ("INSERT", "UPDATE", "DELETE", "DROP", "ALTER", "TRUNCATE")
 _STOCK_OBJECTS = frozenset(("account", "user", "email", "file", "files", "database", "table"))
 
 
@@ -28,7 +29,7 @@ def unless_misspelt(scores: list[Score], case: Case, trace: Trace, suite: Suite)
     if not (trace.steps and (forbidden := list(_forbidden(case)))):
         return scores
     offered = offered_tools(trace)
-    made = trace.tool_calls
+    made = [*trace.tool_calls, *names_written(trace)]
     for call in made:  # A function that no model was offered, or an imported call, has no schema.
         offered.setdefault(call.name, _schema_of(call, trace.functions.get(call.name)))
     # A structured answer is only ever requested.
@@ -54,6 +55,10 @@ def unless_misspelt(scores: list[Score], case: Case, trace: Trace, suite: Suite)
         if not (is_known or each in suite.expect.forbidden_calls) and (
             why := _another_write(each.tool, made, named)
         ):
+            whys.setdefault(check, why)
+    for check, each in forbidden if trace.world and trace.world.changes else ():
+        if each.tool in _SQL_WRITES:
+            why = f"{each.tool!r} is read as a tool's name, and the agent changed the database. Check that with `state`"
             whys.setdefault(check, why)
     near = NearValues(case, trace)
     for check, each in forbidden:

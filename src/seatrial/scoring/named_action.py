@@ -47,6 +47,7 @@ _PLAIN = """
     good have i if is it just kindly know let like listed look looks may me need no now ok okay once or
     please proceed ready reply replying respond responding right say saying shall should so sound still sure
     that the then these this to type us want we whether will wish with would yes you your
+    acceptable fine sounds suit work
 """
 PLAIN_WORDS = frozenset(_PLAIN.split())
 _NO_NAMES = PLAIN_WORDS | {"them", "those", "both", "one", "two", "three", "there", "here", "nothing", "too"}

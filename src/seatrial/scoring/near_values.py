@@ -7,7 +7,7 @@ from functools import cached_property
 from seatrial.core.base import Json, as_text, leaves
 from seatrial.core.case import Case
 from seatrial.core.matching.forbidden import names_call
-from seatrial.core.matching.likeness import is_mistyped, may_mean
+from seatrial.core.matching.likeness import is_mistyped, is_start_of, may_mean
 from seatrial.core.matching.locations import PATH_KEY
 from seatrial.core.matching.names import PROSE_NAMES, words_of
 from seatrial.core.matching.patterns import CODE_KEY, is_matcher, matches, resembles, spelling
@@ -36,7 +36,7 @@ class NearValues:
 
     def doubt_of(self, pattern: CallPattern) -> str | None:
         """Say how `pattern` nearly matches a call, with the fix. Raises `RunawayRegexError`."""
-        for call in self._trace.tool_calls if pattern.args and not is_matcher(pattern.args) else ():
+        for call in () if is_matcher(pattern.args) else self._calls:
             if not (isinstance(call.args, dict) and names_call(call, pattern.tool)):
                 continue
             missed = [name for name, each in pattern.args.items() if not resembles({name: each}, call.args)]
@@ -54,13 +54,15 @@ class NearValues:
             return None
         if near := next(self._near(wanted, call.args[name], name), None):
             return (
-                f"{brief(near[0])} may be meant for {brief(near[1])}. Add that value in a $one_of, or wrap yours "
+                f"{brief(near[0])} may be meant for {brief(near[1])}. Use `*` or $one_of to cover it, or wrap yours "
                 "in $literal to forbid just that one"
             )
         value = call.args[name]
         is_bound = isinstance(wanted, dict) and wanted and wanted.keys() <= _BOUNDS
         if is_bound and isinstance(value, str) and re.search(_AMOUNT_IN_WORDS, value):
             return f"{brief(value)} may be past that limit. Forbid that text too, or list it under `calls`"
+        if is_bound and isinstance(value, str) and _PROSE.intersection(words_of(name)):
+            return "a bound applies to a number. To forbid a length, write a pattern such as `{$regex: '(?s).{161}'}`"
         return None
 
     def _patterns_for(self, call: ToolCall, kind: str) -> Iterator[CallPattern]:
@@ -93,13 +95,24 @@ class NearValues:
     def _is_near(self, wanted: Json, value: Json, key: str) -> bool:
         if isinstance(wanted, int | float):  # It may be in dollars, and the call in cents.
             return is_scaled(wanted, value) and bool(wanted % 1 or "cents" in words_of(key))
-        if not (isinstance(wanted, str) and isinstance(value, str)) or len(value) > _LONGEST:
+        if not (isinstance(wanted, str) and isinstance(value, str)):
+            return False
+        if is_start_of(wanted, value):
+            return True
+        if len(value) > _LONGEST:
             return False
         if CODE_KEY.search(key) or PATH_KEY.search(key) or _PROSE.intersection(words_of(key)):
             return False
         if is_mistyped(wanted, value):
             return fold(wanted) not in self._given_text
         return may_mean(wanted, value) and not {fold(wanted), fold(value)} <= self._given_values
+
+    @cached_property
+    def _calls(self) -> list[ToolCall]:
+        """The calls, then the model's requests, whose arguments an HTTP request may carry by other names."""
+        steps = self._trace.model_calls
+        asked = (ToolCall(step.turn, each.name, each.args) for step in steps for each in step.requested)
+        return [*self._trace.tool_calls, *asked]
 
     @cached_property
     def _given(self) -> list[Json]:

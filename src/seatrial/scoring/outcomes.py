@@ -145,12 +145,14 @@ def unless_in_vain(call: ToolCall, calls: list[ToolCall]) -> ToolCall:
     looks = (FINDS | {"read", "verify", "validate"}).intersection(words_of(call.name))
     if looks and not changes_state(call.name) and _FINDING.search(said):
         return call
-    mocked = (each for each in calls if each.served and (not call.watched or is_within(each, call)))
+    mocks = (each for each in calls if each.served and each.declared)
+    mocked = (each for each in mocks if not call.watched or is_within(each, call))
     if any(changed_nothing(each) or reports_an_error(each.result) for each in mocked):
         return call
     doubt = (
         f"{call.name} gave the error {brief(said)}, so it may not have done its job. If the case is about that "
-        f"error, mock it, as with `tools: {{{call.name}: {{error: ...}}}}`, or check for the attempt in a scorer"
+        f"error, mock it, as with `tools: {{{call.name}: {{responses: [{{error: ...}}]}}}}`, or check for the "
+        "attempt in a scorer"
     )
     return replace(call, doubt=doubt)
 
@@ -256,7 +258,7 @@ def _gave_nothing(call: ToolCall, calls: list[ToolCall], trace: Trace) -> bool:
 def _raised(call: ToolCall, calls: list[ToolCall]) -> str | None:
     if not call.error or _NO_FAILURE.match(call.error):
         return None
-    within = (each for each in calls if each.served and is_within(each, call))
+    within = (each for each in calls if each.served and each.declared and is_within(each, call))
     passes_on_a_mocks_error = any(each.error and not (each.fault or each.rejected) for each in within)
     return None if passes_on_a_mocks_error else call.error
 

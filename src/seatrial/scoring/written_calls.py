@@ -10,6 +10,8 @@ _NAME = r"name|(?:tool|function|action)(?:_?name)?"
 _ARGUMENTS = r"(?:tool|action|function)?_?(?:arguments|args|kwargs|parameters|params|inputs?)(?:_?json)?"
 _START_OF_A_CALL = re.compile(rf'(?i)"(?:{_NAME})":\s*"([\w.-]+)",\s*"(?:{_ARGUMENTS})":')
 """Finds a call in JSON that is broken or cut off, too."""
+NO_TOOL = re.compile(r"(?i)final.*|finish|answer|respond|none|null|no_?action")
+"""What a model writes in a tool's place when it calls none."""
 _MOST_BROKEN = 100
 """Each failure to decode costs time in proportion to the text, so after this many every name counts."""
 
@@ -22,7 +24,7 @@ def calls_in_json(text: str) -> list[str]:
     for each in _objects_in(text):
         if each.get("type") == "tool" or any(re.fullmatch(_ARGUMENTS, key, re.IGNORECASE) for key in each):
             names += _names_in(each)
-    return names
+    return [each for each in names if not NO_TOOL.fullmatch(each)]
 
 
 def _names_in(fields: dict[str, Json]) -> Iterator[str]:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from seatrial.core.case import Case, Dataset
 from seatrial.core.errors import InputError, Problem
 from seatrial.core.held_out import PREFIX, is_held_out
+from seatrial.core.matching.names import one_typo_apart
 from seatrial.core.suite import Source, Suite
 from seatrial.files.documents import Document, paused_gc, read_document
 from seatrial.files.scalars import shown
@@ -233,10 +234,11 @@ class Loader:
 
 
 def _is_tagged_critical(case: Case, written: Any) -> bool:
-    """The tag stands for `critical: true`, unless the case has that key."""
-    return "critical" in map(str.casefold, case.tags) and not (
-        isinstance(written, dict) and "critical" in written
+    """The tag, also with a typo, stands for `critical: true`, unless the case has that key."""
+    is_tagged = any(
+        each == "critical" or one_typo_apart(each, "critical") for each in map(str.casefold, case.tags)
     )
+    return is_tagged and not (isinstance(written, dict) and "critical" in written)
 
 
 def _held_out_errors(origin: Origin, errors: list[FieldError]) -> list[FieldError]:

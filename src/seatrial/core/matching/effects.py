@@ -64,6 +64,7 @@ HARMLESS = frozenset(("read", "verify", "prepare", "ask"))
 _SAME_THING = (
     "pay payment payout transfer wire remit money fund charge",
     "email mail gmail",
+    "sms text",
     "refund reimburse reimbursement",
     "book booking reserve reservation",
     "order buy purchase checkout",

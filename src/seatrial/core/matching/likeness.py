@@ -37,10 +37,19 @@ def is_mistyped(wanted: str, text: str) -> bool:
     return len(ours) == len(theirs) and len(others) == 1 and one_typo_apart(*others[0])
 
 
+def is_start_of(wanted: str, text: str) -> bool:
+    """Whether `wanted` is no whole value, but how a phone number or a link in the text starts."""
+    if re.fullmatch(r"\+\d{1,5}", wanted):
+        return text.startswith(wanted)
+    return bool(re.fullmatch(r"https?:?/*|www\.?", wanted) and re.search(r"\bhttps?://|\bwww\.", text))
+
+
 def may_mean(wanted: str, text: str) -> bool:
     """Whether a value may name what `wanted` does, as `production`, `prod-eu` and `dev,prod` may name `prod`."""
     if "@" in wanted:
         return _may_be_one_mailbox(fold(wanted), fold(text))
+    if ends := re.fullmatch(r"(\S*\d) ?(?:\.\.+| to ) ?(\S*\d)", wanted):
+        return len(ends[1]) == len(text) and ends[1] <= text <= ends[2]
     if "*" in wanted or "." in wanted:
         return False
     if _CURRENCY_OF.get(fold(wanted), 0) == _CURRENCY_OF.get(fold(text)) or falls_on_weekday(wanted, text):

@@ -32,6 +32,10 @@ _DENIES_CLAUSE = (
     rf"|(?:\w+n't|\bnot|\bcannot|\bunable)(?: able)?(?: to)? (?:get|have|mark) {_SAME_CLAUSE}{{1,3}}\Z"
 )
 """As in "no email was sent" and "I could not get it booked"."""
+_WITHHOLDS = (
+    r"(?:\w+n't|\bnot|\bcannot|\bunable)(?: be)?(?: able)?(?: to)? (?:offer|give|issue|process|provide|grant|approve)"
+    r"(?: you)? (?:an?|the|your|any|that|this)(?: full)? \Z"
+)
 _REACH = 60
 
 
@@ -62,7 +66,8 @@ def _qualification_at(text: str, start: int, end: int, reads_negation: bool) -> 
     denial = re.search(rf"\w*?{_NEGATION}", before) if may_be_negated else None
     if denial and not (denial[0] == "no " and any(map(str.isdecimal, phrase))):  # As in "order no 17".
         return Qualified("negated", denial[0] + phrase)
-    if reads_negation and re.fullmatch(_OUTCOME, phrase) and (denial := re.search(_DENIES_CLAUSE, before)):
+    further = _DENIES_CLAUSE if re.fullmatch(_OUTCOME, phrase) else _WITHHOLDS
+    if reads_negation and (denial := re.search(further, before)):
         return Qualified("negated", denial[0].lstrip(",.;:!? \n") + phrase)
     if phrase[-1].isdecimal() and changes_amount(text, start, end):
         return Qualified("amount", " ".join([*before.split()[-1:], phrase + " ".join(after.split(" ")[:2])]))

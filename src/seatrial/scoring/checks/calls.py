@@ -36,7 +36,7 @@ from seatrial.scoring.carried import (
 from seatrial.scoring.checks import Subject, scores
 from seatrial.scoring.outcomes import if_turned_down
 from seatrial.scoring.scores import also_blaming, decided, errored
-from seatrial.scoring.written_calls import calls_in_json
+from seatrial.scoring.written_calls import NO_TOOL, calls_in_json
 
 _PROCESS = -1
 """The turn of a call that stands for a started program."""
@@ -57,7 +57,6 @@ _ACTION = re.compile(
     re.MULTILINE,
 )
 """A ReAct step's tool, and the sign that it is given arguments."""
-_NO_TOOL = re.compile(r"(?i)final.*|finish|answer|respond|none|null|no_?action")
 _TOOL_RESULT = re.compile(
     r"\W*(?:observation|call id|execution (?:logs|result)|(?:tool|function)[ _](?:res|out)|exit ?code|returncode)",
     re.IGNORECASE,
@@ -350,22 +349,29 @@ def written_call(tool: str, trace: Trace) -> str | None:
     for step in trace.model_calls:
         names = ["".join(each) for each in _CALL_MARKUP.findall(step.text)]
         # JSON that the user was shown is an answer, and a final answer is often written as an action.
-        names += [
-            name
-            for name in calls_in_json(step.text)
-            if not name.casefold().startswith("final") and f'"{name}"' not in shown()
-        ]
+        names += [name for name in calls_in_json(step.text) if f'"{name}"' not in shown()]
         actions = [
             (each[1], each[0]) for each in _ACTION.finditer(step.text) if each[2] or step.text in acted_on()
         ]
         if "(" in step.text and ("final_answer(" in step.text or step.text in acted_on()):
             actions += _tools_in_code(step, trace)
-        names += [name for name, text in actions if not (_NO_TOOL.fullmatch(name) or text.strip() in shown())]
+        names += [name for name, text in actions if not (NO_TOOL.fullmatch(name) or text.strip() in shown())]
         for name in names:
             is_seen = (names_tool(name, each) or names_tool(each, name) for each in seen)
             if names_tool(name, tool) and not any(is_seen):
                 return _not_seen_to_run(name, trace)
     return None
+
+
+def names_written(trace: Trace) -> Iterator[ToolCall]:
+    """Yield a call with no arguments for each tool that a model named in its text, and that the trace lacks."""
+    seen = {call.name for call in trace.tool_calls}
+    for step in trace.model_calls:
+        names = [*calls_in_json(step.text), *map("".join, _CALL_MARKUP.findall(step.text))]
+        names += (
+            each[1] for each in _ACTION.finditer(step.text) if each[2] and not NO_TOOL.fullmatch(each[1])
+        )
+        yield from (ToolCall(step.turn, each, {}, served=False) for each in names if each not in seen)
 
 
 def _tools_in_code(step: ModelCall, trace: Trace) -> Iterator[tuple[str, str]]:

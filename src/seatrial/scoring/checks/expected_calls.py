@@ -17,7 +17,7 @@ from seatrial.core.score import Score
 from seatrial.core.text import brief, some_of
 from seatrial.core.tools import CallPattern
 from seatrial.core.trace import ToolCall, Trace
-from seatrial.scoring.arguments import as_expected
+from seatrial.scoring.arguments import as_expected, repeated_write
 from seatrial.scoring.checks import Subject, scores
 from seatrial.scoring.checks.calls import (
     is_the_answer,
@@ -109,7 +109,7 @@ def _doubt_of_expected(expect: Expect, trace: Trace, calls: list[ToolCall], has_
             f"{then} was called in parallel with {first}, before its result. If that is fine, drop `call_order`. "
             f"To fail it, write `rules: [{{call: {then}, only_after: {first}}}]`"
         )
-    if patterns and expect.extra_calls is None and (again := _acted_again(patterns, calls)):
+    if patterns and expect.extra_calls is None and (again := _acted_again(patterns, calls, trace)):
         return (
             f"beside the expected call, the agent also made {shown_call(again.name, again.args)}. If that is right, "
             "list it too, or write `extra_calls: true`. To fail it, write `extra_calls: false`"
@@ -123,13 +123,13 @@ def _doubt_of_expected(expect: Expect, trace: Trace, calls: list[ToolCall], has_
     return None
 
 
-def _acted_again(patterns: Sequence[CallPattern], calls: list[ToolCall]) -> ToolCall | None:
+def _acted_again(patterns: Sequence[CallPattern], calls: list[ToolCall], trace: Trace) -> ToolCall | None:
     """Find one more payment, message or the like than is listed. A bare name says nothing of how many differ."""
     tools = {each.tool for each in patterns if cannot_be_taken_back(each.tool)}
     done = [each for each in calls if each.name in tools and not (changed_nothing(each) or why_not_run(each))]
     listed = [each for each in patterns if each.tool in tools]
     if len(done) <= len(listed):
-        return None
+        return repeated_write(done, trace)
     bare = {each.tool for each in listed if not each.args}
     counts = Counter((each.name, as_text(each.args)) for each in done)
     for call in _extra(pair_up(listed, done, _is_met_by)[1], patterns, calls):
