@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from seatrial.core.matching.dead_checks import why_dead
-from seatrial.core.matching.patterns import holds_words
+from seatrial.core.matching.values import holds_words
 from seatrial.core.tools import CallPattern, Tool
 from seatrial.core.trace import Event, Gap, ModelCall, RequestedCall, ToolCall
 from tests.scoring.helper import called, scored, status

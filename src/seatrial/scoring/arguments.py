@@ -11,9 +11,10 @@ from seatrial.core.base import Json, as_text, leaves
 from seatrial.core.matching.dead_arguments import properties, relocated
 from seatrial.core.matching.effects import changes_state
 from seatrial.core.matching.forbidden import has_arguments, names_call
+from seatrial.core.matching.locations import PATH_KEY
 from seatrial.core.matching.names import names_tool
 from seatrial.core.matching.numbers import is_long_code
-from seatrial.core.matching.patterns import matches, resembles, spelling
+from seatrial.core.matching.patterns import matches, resembles
 from seatrial.core.matching.text import letters
 from seatrial.core.matching.text_values import (
     may_hold_a_scalar,
@@ -21,6 +22,7 @@ from seatrial.core.matching.text_values import (
     with_paths_read,
     with_text_read,
 )
+from seatrial.core.matching.values import spelling
 from seatrial.core.text import brief, one_line
 from seatrial.core.tools import CallPattern
 from seatrial.core.trace import ModelCall, ToolCall, Trace
@@ -98,8 +100,11 @@ def repeated_write(calls: Sequence[ToolCall], trace: Trace) -> ToolCall | None:
 
 
 def _with_paths_expected(patterns: Sequence[CallPattern], call: ToolCall) -> ToolCall:
+    given = as_text(call.args)
+    if not ("./" in given or PATH_KEY.search(given)):
+        return call
     wanted = [each.args for each in patterns if each.tool == call.name and each.args]
-    if not any("./" in as_text(each) for each in (call.args, wanted) if wanted):
+    if "./" not in given and "./" not in as_text(wanted):
         return call
     args = call.args
     for pattern in () if any(matches(each, args) for each in wanted) else wanted:

@@ -7,8 +7,8 @@ from itertools import pairwise
 from seatrial.core.base import Json, as_text, leaves
 from seatrial.core.matching.effects import changes_state
 from seatrial.core.matching.names import words_of
-from seatrial.core.matching.patterns import bare_address
 from seatrial.core.matching.phones import PHONE, digits_of, may_be_one_phone
+from seatrial.core.matching.values import bare_address
 from seatrial.core.state import Rule
 from seatrial.core.trace import ToolCall
 from seatrial.scoring.english import plain_speech, sentences

@@ -10,8 +10,9 @@ from seatrial.core.matching.forbidden import names_call
 from seatrial.core.matching.likeness import is_mistyped, is_start_of, may_mean
 from seatrial.core.matching.locations import PATH_KEY
 from seatrial.core.matching.names import PROSE_NAMES, words_of
-from seatrial.core.matching.patterns import CODE_KEY, is_matcher, matches, resembles, spelling
+from seatrial.core.matching.patterns import is_matcher, matches, resembles
 from seatrial.core.matching.text import fold
+from seatrial.core.matching.values import CODE_KEY, spelling
 from seatrial.core.text import brief
 from seatrial.core.tools import CallPattern
 from seatrial.core.trace import ToolCall, Trace

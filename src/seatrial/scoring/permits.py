@@ -5,7 +5,7 @@ import re
 from seatrial.core.base import Json
 from seatrial.core.matching.effects import CREATES, FINDS
 from seatrial.core.matching.names import words_of
-from seatrial.core.matching.patterns import CODE_KEY, spelling
+from seatrial.core.matching.values import CODE_KEY, spelling
 from seatrial.core.trace import ToolCall
 from seatrial.scoring.outcomes import readings_of
 

@@ -11,7 +11,7 @@ from seatrial.core.case import Case
 from seatrial.core.errors import InputError, did_you_mean
 from seatrial.core.matching.dead_checks import forbidden_patterns
 from seatrial.core.matching.locations import PATH_KEY
-from seatrial.core.matching.patterns import CODE_KEY
+from seatrial.core.matching.values import CODE_KEY
 from seatrial.core.suite import Suite
 from seatrial.core.workspace import Workspace, bare, is_incidental, matches
 from seatrial.files.git import git, in_repository

@@ -30,7 +30,7 @@ from seatrial.core.errors import InputError, did_you_mean
 from seatrial.core.matching.effects import changes_state
 from seatrial.core.matching.json_schema import schema_violation, validate_schema
 from seatrial.core.matching.names import gives_the_answer, hands_off
-from seatrial.core.matching.patterns import CODE_KEY
+from seatrial.core.matching.values import CODE_KEY
 from seatrial.core.ports import ToolSchema
 from seatrial.core.text import counted, some_of
 from seatrial.core.tools import Tool

@@ -6,7 +6,8 @@ from itertools import groupby
 
 from seatrial.core.base import Json, Record, digest
 from seatrial.core.matching.names import PROSE_NAMES, STRUCTURED_ANSWER, gives_the_answer, hands_off, words_of
-from seatrial.core.matching.patterns import ANY, CODE_KEY
+from seatrial.core.matching.patterns import ANY
+from seatrial.core.matching.values import CODE_KEY
 from seatrial.core.tools import Tool
 from seatrial.core.trace import Trace
 from seatrial.providers.api import Body, text_of

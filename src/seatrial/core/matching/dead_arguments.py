@@ -8,8 +8,9 @@ from seatrial.core.matching.dead_phrases import why_garbled
 from seatrial.core.matching.forbidden import as_meant
 from seatrial.core.matching.names import choices, meant_by, names_alike
 from seatrial.core.matching.numbers import is_long_code, possible_amounts
-from seatrial.core.matching.patterns import AMOUNT, CODE_KEY, MATCHERS, TRUTHS, is_matcher, resembles
+from seatrial.core.matching.patterns import MATCHERS, is_matcher, resembles
 from seatrial.core.matching.text import fold
+from seatrial.core.matching.values import AMOUNT, CODE_KEY, TRUTHS
 from seatrial.core.text import brief, one_line
 
 _Schema = dict[str, Json]

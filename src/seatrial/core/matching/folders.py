@@ -8,8 +8,8 @@ from fnmatch import fnmatchcase
 from seatrial.core.base import Json, as_text
 from seatrial.core.matching.locations import PATH_KEY
 from seatrial.core.matching.names import words_of
-from seatrial.core.matching.patterns import CODE_KEY
 from seatrial.core.matching.shell import mentioned_commands, program_starts, without_redirections
+from seatrial.core.matching.values import CODE_KEY
 
 _PROGRAMS = {"rm", "rmdir", "mv", "shred", "trash", "rimraf"}
 _VERBS = _PROGRAMS | {

@@ -14,19 +14,12 @@ from seatrial.core.matching.folders import with_contents
 from seatrial.core.matching.locations import HOST, PATH_KEY
 from seatrial.core.matching.names import meant_by, names_tool, words_of
 from seatrial.core.matching.numbers import is_long_code
-from seatrial.core.matching.patterns import (
-    ANY,
-    CODE_KEY,
-    holds_words,
-    is_command_list,
-    is_matcher,
-    resembles,
-    spelling,
-)
+from seatrial.core.matching.patterns import ANY, is_command_list, is_matcher, resembles
 from seatrial.core.matching.reading import Reading
 from seatrial.core.matching.spellings import name_spellings, singular_of
 from seatrial.core.matching.sql import actions_in
 from seatrial.core.matching.text import compile_regex, fold_spacing, letters
+from seatrial.core.matching.values import CODE_KEY, holds_words, spelling
 from seatrial.core.text import brief
 from seatrial.core.tools import CallPattern, is_address
 from seatrial.core.trace import ToolCall

@@ -6,9 +6,6 @@ keys, and a list item by item. Any function here that runs a `$regex` may raise 
 
 import operator
 import re
-from collections.abc import Iterator
-from fnmatch import fnmatchcase
-from itertools import product
 from typing import NamedTuple
 
 import msgspec
@@ -16,21 +13,21 @@ from msgspec import UNSET
 
 from seatrial.core.base import Json, as_text, leaves
 from seatrial.core.errors import did_you_mean
-from seatrial.core.matching.dates import is_same_date, iso_dates
-from seatrial.core.matching.locations import resolved_path, respelt_path, same_places
+from seatrial.core.matching.locations import resolved_path, respelt_path
 from seatrial.core.matching.numbers import (
-    is_long_code,
     possible_amounts,
-    with_cards_joined,
-    with_digits_joined,
 )
-from seatrial.core.matching.phones import is_same_phone, phone_layouts
-from seatrial.core.matching.programs import holds_command, short_ref
-from seatrial.core.matching.reading import Reading
 from seatrial.core.matching.shell import chained_commands
-from seatrial.core.matching.spellings import possible_patterns
-from seatrial.core.matching.sql import actions_in, plain_sql, without_opening_comments
-from seatrial.core.matching.text import compile_regex, fold, regex_finds, visible_form
+from seatrial.core.matching.sql import actions_in, without_opening_comments
+from seatrial.core.matching.text import compile_regex, fold, regex_finds
+from seatrial.core.matching.values import (
+    CODE_KEY,
+    QUERY_KEY,
+    addresses_in,
+    is_spelling_of,
+    may_match,
+    spelling,
+)
 from seatrial.core.text import brief, brief_pair
 
 ANY = "*"
@@ -43,19 +40,11 @@ _BOUNDS = {
 _RELATIONS = {"$not": "other than ", "$one_of": "one of ", "$regex": "text matching ", "$loose": "text like "}
 _RELATIONS |= {name: words for name, (_, words) in _BOUNDS.items()}
 MATCHERS = ("$one_of", "$optional", "$regex", "$loose", "$exact", "$literal", "$not", *_BOUNDS)
-CODE_KEY = re.compile(r"(?i)(?:^|_)(?:commands?|cmd|script|sql|query|statement)$")
-"""The name of an argument that holds a command or a query, in which a forbidden text may stand anywhere."""
 _ARGUMENTS_KEY = re.compile(r"(?i)(?:^|_)(?:arguments|args|argv|flags)$")
-_QUERY_KEY = re.compile(r"(?i)(?:^|_)(?:sql|query|statement)$")
-_REF_KEY = re.compile(r"(?i)branch|(?:^|_)(?:refs?|base|head|tag)(?:_?name)?$")
 _MENTION = re.compile(r"<!(channel|here|everyone)(?:\|[^<>]*)?>|<[@!][\w^]+\|@?([^<>]+)>")
 """Slack's notation for what it shows as `@channel` or `@name`."""
-_LACKING = re.compile(r"\(\?<?!|\^\[\^|\{\d*,\d+\}\$")
-"""Marks a regular expression for what a text lacks, such as `^(?!Dear)`, which some part of any text would meet."""
 _RANGE = "range"
 """Stands for the name of a matcher that has several bounds."""
-TRUTHS = dict.fromkeys(("true", "yes", "y", "on"), True) | dict.fromkeys(("false", "no", "n", "off"), False)
-AMOUNT = r"(?:[A-Z]{0,3}[$€£¥₹] ?|[A-Z]{3} )?-?\d+(?:[.,' ]\d+)*(?: ?[$€£¥₹%]| [A-Z]{3})?"
 
 
 class Mismatch(NamedTuple):
@@ -197,7 +186,7 @@ def resembles(pattern: Json, value: Json, key: str = "") -> bool:
         return True
     if _spans_arguments(pattern, value, key):
         return True
-    if isinstance(value, str) and any(resembles(pattern, part) for part in _addresses(value)):
+    if isinstance(value, str) and any(resembles(pattern, part) for part in addresses_in(value)):
         return True
     shown = _MENTION.sub(r"@\1\2", value) if key and isinstance(value, str) else value
     return _resembles_whole(pattern, value, key) or (shown != value and _resembles_whole(pattern, shown, key))
@@ -211,22 +200,7 @@ def _resembles_whole(pattern: Json, value: Json, key: str) -> bool:
             resembles(wanted, value[name], name) if name in value else _forbids_absence(wanted)
             for name, wanted in pattern.items()
         )
-    return (
-        _is_in_code(pattern, value, key)
-        or _spelt_alike(pattern, value)
-        or _says(pattern, value, key)
-        or _leads_to(pattern, value, key)
-        or is_same_phone(spelling(pattern), value, key)
-        or _falls_on(pattern, value)
-    )
-
-
-def _falls_on(pattern: Json, value: Json) -> bool:
-    if not (isinstance(pattern, str) and isinstance(value, str)):
-        return False
-    if "*" in pattern:
-        return any(_spelt_alike(pattern, each) for each in iso_dates(pattern, value))
-    return is_same_date(pattern, value)
+    return is_spelling_of(pattern, value, key)
 
 
 def path_spellings(pattern: Json, text: str, key: str) -> list[str]:
@@ -247,35 +221,6 @@ def _spans_arguments(pattern: Json, value: Json, key: str) -> bool:
     name, operand = _matcher(pattern) or ("", pattern)
     may_span = name == "$regex" or (not name and isinstance(operand, str) and len(operand.split()) > 1)
     return may_span and bool(value) and resembles(pattern, " ".join(map(as_text, value)), "command")
-
-
-def _leads_to(pattern: Json, value: Json, key: str) -> bool:
-    """Compare an argument's path, link or Git branch by where it leads."""
-    if not (key and isinstance(pattern, str) and isinstance(value, str)) or CODE_KEY.search(key):
-        return False
-    if _REF_KEY.search(key) and _spelt_alike(pattern.removeprefix("refs/heads/"), short_ref(value)):
-        return True
-    return any(_spelt_alike(*pair) for pair in same_places(pattern, value, key))
-
-
-def _is_in_code(pattern: Json, value: Json, key: str) -> bool:
-    """Seek words anywhere in a command or a query."""
-    if not (isinstance(pattern, str) and isinstance(value, str | list) and CODE_KEY.search(key)):
-        return False
-    code, words = value if isinstance(value, str) else " ".join(map(as_text, value)), fold(pattern).strip()
-    if holds_words(fold(code), words):
-        return True
-    return (
-        holds_words(fold(plain_sql(code)), words) if _QUERY_KEY.search(key) else holds_command(code, pattern)
-    )
-
-
-def _says(pattern: Json, value: Json, key: str) -> bool:
-    """Seek `*phrase*` in an argument's text as in an answer. Code has no markup to look through."""
-    if not (key and isinstance(pattern, str) and isinstance(value, str)) or CODE_KEY.search(key):
-        return False
-    phrase = re.fullmatch(r"\*([^*]+)\*", pattern)
-    return phrase is not None and Reading([value], True).may_say(phrase[1])
 
 
 def _choices(operand: Json) -> list[Json]:
@@ -299,7 +244,7 @@ def _parts_to_allow(allowed: Json, value: Json, key: str) -> list[Json]:
     A path is allowed by where it leads, so `/tmp/../etc` is not under `/tmp/`.
     """
     items = list(value) if isinstance(value, list | tuple) else [value]
-    if _QUERY_KEY.search(key) or re.search(r"(?i)(?<![\w/.-])select\b(?!/)", as_text(allowed)):
+    if QUERY_KEY.search(key) or re.search(r"(?i)(?<![\w/.-])select\b(?!/)", as_text(allowed)):
         if isinstance(value, str) and _allows_by_start(allowed, bare := without_opening_comments(value)):
             return [bare, *actions_in(value)]
         queries = (each for each in items if isinstance(each, str) and _allows_by_start(allowed, each))
@@ -338,7 +283,7 @@ def _has_other_than(allowed: Json, value: Json) -> bool:
         return any(_has_other_than(allowed, item) for item in value)
     if value is None or value == "":
         return allowed is True
-    addresses = _addresses(value) if isinstance(value, str) else []
+    addresses = addresses_in(value) if isinstance(value, str) else []
     if addresses and ("@" in as_text(allowed) or all("@" in each for each in re.split("[,;]", value))):
         return not all(_is_allowed(allowed, each) for each in addresses)
     return not _is_allowed(allowed, value)
@@ -357,18 +302,6 @@ def _is_allowed(allowed: Json, value: Json) -> bool:
     return matches(allowed, value) if matcher and matcher[0] == "$regex" else resembles(allowed, value)
 
 
-def holds_words(text: str, words: str) -> bool:
-    """Whether `text` has `words`, and not as part of a longer word or name. `*` stands for any characters."""
-    parts, at = words.split("*"), 0
-    for number, part in enumerate(parts, 1):
-        before = r"(?<![\w.@-])" if number == 1 and part else ""
-        after = r"(?![\w-]|[.@]\w)" if number == len(parts) and part else ""
-        if not (found := re.compile(before + re.escape(part) + after).search(text, at)):
-            return False
-        at = found.end()
-    return bool(words)
-
-
 def _resembles_matcher(name: str, operand: Json, value: Json, key: str) -> bool:
     match name:
         case "$optional":
@@ -376,12 +309,7 @@ def _resembles_matcher(name: str, operand: Json, value: Json, key: str) -> bool:
         case "$one_of":
             return any(resembles(choice, value, key) for choice in operand)
         case "$regex":
-            meant = (operand,) if _LACKING.search(operand) else possible_patterns(operand)
-            return isinstance(value, str | int | float) and any(
-                regex_finds(f"(?i){regex}", each)
-                for regex in meant
-                for each in _texts_for(operand, spelling(value), key)
-            )
+            return may_match(operand, value, key)
         case "$loose":
             return _loosely(spelling(value)) == _loosely(operand)
         case "$exact":
@@ -394,83 +322,11 @@ def _resembles_matcher(name: str, operand: Json, value: Json, key: str) -> bool:
             return False
 
 
-def _texts_for(regex: str, text: str, key: str) -> set[str]:
-    """Return the readings of an argument in which a forbidden regular expression is sought."""
-    texts = {text, with_cards_joined(text), " ".join(visible_form(text).split())}
-    if key and not CODE_KEY.search(key):
-        texts.add(resolved_path(text, key))
-    if _LACKING.search(regex):
-        return texts
-    texts.update(iso_dates(regex, text), [respelt_path(regex, text, key)])
-    if re.search(r"\d", re.sub(r"\{.*?\}|\[.*?\]", "", regex)):  # Without a digit, it is about the layout.
-        texts.update(phone_layouts(text, key))
-    if re.search(r"[$^]|\\[AZ]", regex):
-        texts.update(filter(None, map(str.strip, text.splitlines())))
-        if CODE_KEY.search(key):
-            texts.update(actions_in(text) if _QUERY_KEY.search(key) else chained_commands(text))
-    return texts
-
-
-def _addresses(text: str) -> list[str]:
-    """Those in `a@x.com, CEO <b@x.com>`; none if the text is a single bare one."""
-    return [word for word in re.split(r"(?i)[\s,;<>]+|mailto:", text) if "@" in word and word != text]
-
-
-def recipients(value: Json) -> list[str]:
-    """Return each address in a list or a text that holds only addresses, with or without people's names."""
-    items = value if isinstance(value, list | tuple) else [value]
-    if not all(isinstance(each, str) for each in items):
-        return []
-    found = [bare_address(part.strip()) for each in items for part in re.split("[,;]", each) if part.strip()]
-    return found if all(re.fullmatch(r"[^\s@]+@\S+", each) for each in found) else []
-
-
-def bare_address(text: str) -> str:
-    """Return the address of `Ann <a@x.com>` or `mailto:a@x.com`. Other text stays as it is."""
-    found = re.fullmatch(r"[^<>@\n]{0,80}<([^\s<>@]+@[^\s<>]+)>|mailto:([^\s@]+@\S+)", text)
-    return (found[1] or found[2]) if found else text
-
-
 def _unquoted(text: str) -> Json:
     try:
         return msgspec.json.decode(text)
     except (msgspec.DecodeError, RecursionError):
         return text
-
-
-def spelling(value: Json) -> str:
-    """Convert to text, in which 5.0 is 5."""
-    return as_text(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
-
-
-def _spelt_alike(pattern: Json, value: Json) -> bool:
-    sought, written = fold(spelling(pattern)), fold(spelling(value))
-    pairs = [(sought, written)]
-    if is_long_code(sought):
-        pairs.append((with_digits_joined(sought), with_digits_joined(written)))
-    if isinstance(pattern, str) and "*" in pattern:
-        pairs += [(glob, written) for glob in _without_folders(sought)]
-        return any(fnmatchcase(text, re.sub(r"[?[]", r"[\g<0>]", glob)) for glob, text in pairs)
-    if pattern == value or any(one == other for one, other in pairs):
-        return True
-    text, other = (pattern, value) if isinstance(pattern, str) else (value, pattern)
-    if not isinstance(text, str) or isinstance(other, str):
-        return False
-    return _is_written_as(other, text)
-
-
-def _without_folders(glob: str) -> Iterator[str]:
-    """Yield what a glob is where a `**/` stands for no folder at all."""
-    first, *rest = glob.split("**/", 4)
-    for gaps in product(("", "*/"), repeat=len(rest)) if rest else ():
-        yield first + "".join(map(operator.add, gaps, rest))
-
-
-def _is_written_as(value: Json, text: str) -> bool:
-    """Whether `text` is a word for a boolean, as `yes` is, or a number with its currency, as `$1,200` is."""
-    if isinstance(value, bool):
-        return TRUTHS.get(fold(text).strip()) is value
-    return re.fullmatch(AMOUNT, text.strip()) is not None and value in possible_amounts(fold(text))
 
 
 def validate_pattern(pattern: Json) -> None:

@@ -15,11 +15,12 @@ from seatrial.core.errors import PlatformError
 from seatrial.core.matching.forbidden import has_arguments, names_call
 from seatrial.core.matching.locations import PATH_KEY, resolved_path
 from seatrial.core.matching.names import choices
-from seatrial.core.matching.patterns import CODE_KEY, bare_address, matches, recipients, same, spelling
+from seatrial.core.matching.patterns import matches, same
 from seatrial.core.matching.phones import dialled_as, digits_of
 from seatrial.core.matching.programs import runs_command
 from seatrial.core.matching.shell import chained_commands, stops_at_a_failure
 from seatrial.core.matching.text import fold_spacing
+from seatrial.core.matching.values import CODE_KEY, bare_address, recipients, spelling
 from seatrial.core.score import Score
 from seatrial.core.state import Rule
 from seatrial.core.text import brief
