@@ -6,7 +6,7 @@ import string
 
 import pytest
 
-from seatrial.core.matching.likeness import like_phrase, may_mean
+from seatrial.core.matching.likeness import may_mean, words_like
 from seatrial.core.trace import ModelCall, ToolCall
 from tests.scoring.helper import called, status
 
@@ -80,8 +80,8 @@ def test_unrelated_words_are_never_alike_and_gaps_never_matter():
     for _ in range(100):
         one, two, other = ("".join(draw.choices(string.ascii_lowercase, k=6)) for _ in range(3))
         respaced = one + draw.choice(["", "_", "-"]) + two
-        assert may_mean(f"{one} {two}", respaced) and like_phrase(f"{one} {two}").search(respaced)
-        assert not (may_mean(one, other) or like_phrase(one).search(other))
+        assert may_mean(f"{one} {two}", respaced) and words_like(f"{one} {two}", respaced)
+        assert not (may_mean(one, other) or words_like(one, other))
 
 
 @pytest.mark.parametrize(

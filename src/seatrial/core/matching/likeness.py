@@ -85,12 +85,21 @@ def _may_be_one_mailbox(wanted: str, text: str) -> bool:
     )
 
 
-@lru_cache(maxsize=1024)
-def like_phrase(phrase: str) -> re.Pattern[str] | None:
-    """Return what finds a phrase in folded text in the singular, with other gaps, or without a slip of the keys.
+def words_like(phrase: str, text: str) -> str | None:
+    """Find a phrase in folded text in the singular, with other gaps, or without a slip of the keys.
 
     It also finds a count as a word, a date or time in another form, and a name with a middle initial.
     """
+    pattern = _pattern_like(phrase)
+    for found in pattern.finditer(text) if pattern else ():
+        # As part of the pattern, this test would run at every character.
+        if not re.match(r"[\w'.:/]", text[found.start() - 1 : found.start()]):
+            return found[0]
+    return None
+
+
+@lru_cache(maxsize=1024)
+def _pattern_like(phrase: str) -> re.Pattern[str] | None:
     others = [singular_of(fold(phrase)), *date_spellings(phrase)]
     patterns = [re.escape(each) for each in others if each]
     words = _words(phrase)
@@ -100,7 +109,7 @@ def like_phrase(phrase: str) -> re.Pattern[str] | None:
         patterns += map(re.escape, _untyped(fold(phrase)))
         if len(words) == 2 and phrase.istitle():
             patterns.append(rf"{words[0]} [a-z]\.? {words[1]}")
-    return re.compile(rf"(?<![\w'.:/])(?:{'|'.join(patterns)})(?![\w]|[.:/]\d)") if patterns else None
+    return re.compile(rf"(?:{'|'.join(patterns)})(?![\w]|[.:/]\d)") if patterns else None
 
 
 def _untyped(phrase: str) -> Iterator[str]:

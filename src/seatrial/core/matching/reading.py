@@ -11,7 +11,7 @@ from functools import lru_cache
 from itertools import product
 
 from seatrial.core.base import Json, as_text
-from seatrial.core.matching.likeness import like_phrase
+from seatrial.core.matching.likeness import words_like
 from seatrial.core.matching.markup import (
     field_notations,
     possible_wordings,
@@ -243,11 +243,9 @@ class Reading:
 
     def says_like(self, phrase: str) -> str | None:
         """Return words of the replies that a forbidden phrase, which they do not say, may be meant for."""
-        if not (pattern := like_phrase(phrase)):
-            return None
         is_plain = len(self.texts) == 1 and _is_plain(self.texts[0])
         texts = [self._as_written()] if is_plain else (form.text for form in self._wide_forms())
-        return next((found[0] for each in texts if (found := pattern.search(each))), None)
+        return next(filter(None, (words_like(phrase, each) for each in texts)), None)
 
     def _may_say_as_typed(self, phrase: str) -> bool:
         """Seek whole words with or without hyphens and accents, and an amount or a name written otherwise."""
