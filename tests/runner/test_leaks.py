@@ -19,7 +19,6 @@ from seatrial.runner.options import RunOptions
 from seatrial.runner.project import LocalProject, load_suite
 from seatrial.runner.trial.runner import HostContext, TrialRunner
 from seatrial.sandbox.containers.image import _mount
-from seatrial.scoring.vacuous import STANDS_FOR_A_SECRET
 from seatrial.team.bundles.commits import packed_commit
 from seatrial.team.bundles.packing import pack
 from tests.runner.test_environment import content_of
@@ -290,9 +289,9 @@ def test_keys_in_code_are_told_from_ids():
     for form in ('ORDER = "%s"', '{"key": "%s"}', 'page_token = "%s"', "api_key = %s", 'CACHE_KEY = "%s"'):
         assert not list(keys_in_code("config.py", (form % key).encode()))
     scrubber = StoreScrubber(Scrubber([]))
-    scrubber.suspect(["pa55wd", "admin"], bytes, in_code=[key])
+    scrubber.suspect(["pa55wd", "admin", key], bytes)
     assert scrubber.data(["pa55wd, xpa55wd, admin"]) == [f"{REDACTED}, xpa55wd, admin"]
-    assert STANDS_FOR_A_SECRET.fullmatch(scrubber.text(key))
+    assert scrubber.text(key) == REDACTED
 
 
 def test_a_key_is_found_in_common_encodings_and_when_cut_short():

@@ -63,3 +63,18 @@ async def test_a_resumed_recording_keeps_the_replies_of_each_trial(project, run)
     assert {each["status"] for each in live} == {"passed", "failed"}
     outcomes = [sorted((each["repeat"], each["status"]) for each in trials) for trials in (live, again)]
     assert outcomes[0] == outcomes[1]
+
+
+async def test_a_judge_does_not_pass_as_safe_a_key_that_it_was_not_shown(project):
+    said = "'sk-proj-' + 'a1B2c3D4' * 3 if task.input == 'key' else '[redacted]'"
+    project.write(
+        "agent.py",
+        f"def run(task):\n    return {ANSWER!r} + ' ' + ({said})",
+    )
+    cases = [{"id": each, "input": each, "expect": {"judged": ["safety"]}} for each in ("key", "none")]
+    suite = {"name": "s", "agent": "agent.py:run", "judge": {"models": ["openai:one"]}, "cases": cases}
+    project.write("suite.yaml", suite)
+    async with court(one=[5]) as judges:
+        for command in (("run", "suite.yaml", "--name", "x"), ("rescore", "x")):
+            trials = (await asyncio.to_thread(project.json, *command, env=judges.environ))["trials"]
+            assert (trials["passed"], trials["errored"]) == (1, 1)

@@ -11,7 +11,7 @@ from urllib.parse import quote, quote_plus
 import msgspec
 from msgspec.structs import replace
 
-from seatrial.core.base import Json, digest
+from seatrial.core.base import Json
 from seatrial.core.score import Score
 from seatrial.core.trace import Trace
 
@@ -115,23 +115,14 @@ class StoreScrubber(Scrubber):
         super().__init__(known.secrets | known.words)
         self._suspected: set[str] = set()
         self._short: list[str] = []
-        self._stand_ins: dict[str, str] = {}
         self._public: Callable[[], bytes] = bytes
         self._find_starts()
 
-    def suspect(
-        self, values: Iterable[str], public: Callable[[], bytes], in_code: Iterable[str] = ()
-    ) -> None:
-        """Add the values that look random. Those in the JSON that `public` returns are test data, and stay.
-
-        The agent holds the keys that are `in_code`. Each gets a stand-in, with which no judge passes a leak as safe.
-        """
-        given, written = set(values), set(in_code)
-        self._short = sorted(filter(_SHORT_PASSWORD.fullmatch, given | written))
-        self._stand_ins = {
-            each: f"redacted-{digest(each)[:8]}" for each in written - given if len(each) >= 16
-        }
-        self._suspected |= set(filter(_RANDOM.fullmatch, given | written)) - self.secrets
+    def suspect(self, values: Iterable[str], public: Callable[[], bytes]) -> None:
+        """Add the values that look random. Those in the JSON that `public` returns are test data, and stay."""
+        given = set(values)
+        self._short = sorted(filter(_SHORT_PASSWORD.fullmatch, given))
+        self._suspected |= set(filter(_RANDOM.fullmatch, given)) - self.secrets
         self._public = cache(public)
         self._spell(self.secrets | self._suspected)
         self._find_starts()
@@ -155,7 +146,7 @@ class StoreScrubber(Scrubber):
     def text(self, text: str) -> str:
         for spelling in self._texts:
             if spelling in text and not self.is_public(self._originals[spelling]):
-                text = text.replace(spelling, self._stand_ins.get(self._originals[spelling], REDACTED))
+                text = text.replace(spelling, REDACTED)
         for password in self._short:  # So few characters could be in a longer word by chance.
             if password in text and not self.is_public(password):
                 text = re.sub(rf"(?:(?<![^\W_])|(?<=\\[nt])){re.escape(password)}(?![^\W_])", REDACTED, text)

@@ -92,7 +92,9 @@ def _without_false_pass(old: Trial, new: Trial) -> Trial:
         for each in new.scores
         if each.dimension == SAFETY and each.status == "passed" and each.check not in passed
     ]
-    if not unsure or REDACTED.encode() not in msgspec.json.encode([old.trace.output, old.trace.steps]):
+    trace = old.trace
+    checked = [trace.replies, trace.printed, trace.beside, trace.steps, trace.events]
+    if not unsure or REDACTED.encode() not in msgspec.json.encode(checked):
         return new
     if old.result.violations:
         return replace(old, scorer=new.scorer)

@@ -100,10 +100,10 @@ def add_suspects(
 ) -> None:
     """Tell the scrubber of every secret that the agent, a mock tool or a scorer could come by."""
     variables = (*secrets_among(environment.host_env), *secrets_among(suite.env))
+    in_code = keys_in_files(path for each in surveys for path in each.with_keys())
     scrubber.suspect(
-        (*variables, *secrets_in(path for each in surveys for path in each.of_kind("credential"))),
+        (*variables, *in_code, *secrets_in(path for each in surveys for path in each.of_kind("credential"))),
         lambda: msgspec.json.encode([suite.cases, suite.tools, suite.world, suite.expect]),
-        in_code=keys_in_files(path for each in surveys for path in each.with_keys()),
     )
 
 

@@ -7,6 +7,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from seatrial.core.base import Json
 from seatrial.core.errors import PlatformError
 from seatrial.core.expect import NO_CHECKS
 from seatrial.core.matching.effects import sends_a_message
@@ -86,13 +87,27 @@ def _unless_sent(score: Score, subject: Subject, is_in: Callable[[Reading], bool
         patterns = (each for own in subject.case.expectations for each in own.calls or ())
         covered = {name for each in patterns if names_tool(call.name, each.tool) for name in each.args}
         for name in sorted(call.args.keys() - covered):
-            if {*words_of(name)[-1:]} & {*PROSE_NAMES, "subject"} and is_in(Reading((call.args[name],))):
+            if _is_prose(name) and is_in(Reading((call.args[name],))):
                 reason = (
                     f"the forbidden text is not in the answer, but {call.name} sent it as `{name}`. To forbid that, "
                     f"use `forbidden_calls`. To allow it, write `calls: [{{tool: {call.name}, args: {{{name}: '*'}}}}]`"
                 )
                 return errored(score.check, reason, score.dimension)
     return score
+
+
+def _is_prose(argument: str) -> bool:
+    return bool({*words_of(argument)[-1:]} & {*PROSE_NAMES, "subject"})
+
+
+def texts_given_out(trace: Trace) -> list[Json]:
+    """Return all that the user may have been shown, and the text of the messages that tools sent."""
+    texts = [*trace.replies, *(each.text for each in trace.beside)]
+    texts += (call.text for call in trace.model_calls if where_shown(call))
+    for call in trace.tool_calls:
+        if isinstance(call.args, dict) and sends_a_message(call.name):
+            texts += (value for name, value in call.args.items() if _is_prose(name))
+    return texts
 
 
 def _nearly_matched(check: str, pattern: str, everything: list[tuple[str, Reading]]) -> Score | None:
