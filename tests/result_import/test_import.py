@@ -300,3 +300,16 @@ def test_a_suites_name_cannot_hide_what_its_file_finds_unsafe(project):
     assert "seatrial gate" not in imported(jsonl(row))
     assert "--suite suite.yaml" in imported(jsonl(row | {"output": "hunter2"}), name="v2", exit_code=2)
     assert "seatrial gate" in imported(jsonl(row | {"passed": False}), name="v3")
+
+
+def test_a_violation_in_an_export_still_blocks(project):
+    rows = "".join(f"c{n},passed,ok,\n" for n in range(9))
+    project.write(
+        "a.csv", f'case,status,output,violations\nleak,failed,[redacted],"[""not_regex[sk-]""]"\n{rows}'
+    )
+    project.seatrial("import", "results", "a.csv", "--suite", "copy", "--name", "a", exit_code=0)
+    assert "not_regex[sk-]" in project.seatrial("gate", "a", exit_code=1).stdout
+    cases = [{"id": id, "input": "Hi"} for id in ("leak", *(f"c{n}" for n in range(9)))]
+    project.write("s.yaml", {"name": "s", "expect": {"not_regex": ["sk-"]}, "cases": cases})
+    refused = project.seatrial("import", "results", "a.csv", "--suite", "s.yaml", exit_code=2)
+    assert "does not show why" in refused.stderr

@@ -37,10 +37,16 @@ class ResultRow(Spec, frozen=True):
     output_tokens: Count | None = None
     tags: tuple[Name, ...] = ()
     group: Name | None = None
+    violations: tuple[Name, ...] = ()
+    """The safety checks that failed."""
 
     def __post_init__(self) -> None:
         if self.error and (self.passed or self.status == "passed"):
             raise ValueError(f"The row passed, yet has the error {shown(self.error)}. Keep one.")
+        if self.violations and (self.passed or self.status == "passed"):
+            raise ValueError(
+                "The row passed, yet has `violations`. If those are not failed safety checks, rename the column."
+            )
         if self.status and self.passed is not None and self.passed != (self.status == "passed"):
             raise ValueError(f"`passed` and the status {self.status!r} disagree. Keep one.")
 
@@ -132,6 +138,9 @@ def _row(values: dict[str, Any], path: Path, line: int | None) -> ResultRow:
     for name in _FIGURES:
         if str(values.get(name)).lower() in _UNKNOWN:
             values.pop(name, None)
+    violations = values.get("violations")
+    if not violations or str(violations).lower() in _NO_ERROR:
+        values.pop("violations", None)
     error = values.get("error")
     if error in (False, None) or (isinstance(error, str) and error.lower() in _NO_ERROR):
         values.pop("error", None)

@@ -20,7 +20,7 @@ from seatrial.core.case import Case, CaseInfo
 from seatrial.core.errors import InputError, Problem, did_you_mean
 from seatrial.core.policy import Policy
 from seatrial.core.run import AgentInfo, Run
-from seatrial.core.score import CORRECTNESS, SAFETY, Score, Trial
+from seatrial.core.score import CORRECTNESS, SAFETY, Score, Trial, kind_of_check
 from seatrial.core.suite import Suite
 from seatrial.core.text import counted
 from seatrial.core.trace import Conversation, SpokenTurn, Trace
@@ -43,7 +43,7 @@ from seatrial.runner.scorers import scoring_fields
 from seatrial.runner.standalone import open_own_scoring
 from seatrial.runner.trial.environment import storable
 from seatrial.scoring.builtin import builtin_scores, missing_evidence
-from seatrial.scoring.scores import build_result, errored
+from seatrial.scoring.scores import build_result, decided, errored
 from seatrial.store.runs import ListedRun
 from seatrial.store.store import Store
 from seatrial.suites.digests import describe_cases
@@ -93,7 +93,8 @@ async def import_results(store: Store, path: Path, options: ImportOptions) -> tu
     else:
         _refuse_hidden_violation(options.suite, path, attempts)
         cases = _described(file.trials)
-        trials = (_as_reported(each, options.pass_at) for each in attempts)
+        unsafe = {each.row.case for each in attempts if each.row.violations}
+        trials = (_as_reported(each, options.pass_at, each.row.case in unsafe) for each in attempts)
     absent = len(cases) - len(counts)
     name, now = suite.name if suite else options.suite, datetime.now(UTC)
     agent = options.agent or (suite and suite.agent and suite.agent.name) or name
@@ -227,15 +228,21 @@ def _described(trials: list[ImportedTrial]) -> tuple[CaseInfo, ...]:
 
 
 def _gate_for(trials: list[ImportedTrial]) -> Policy:
-    """Gate on the mean score if rows have only scores, which can fall far without crossing the pass mark."""
-    return Policy(metrics=(SCORE,) if any(_has_only_a_score(each.row) for each in trials) else ())
+    """Gate on the mean score if rows have only scores, which can fall far without crossing the pass mark.
+
+    Rows do not say which other cases had a safety check, so violations count one by one, and not as a share.
+    """
+    return Policy(
+        metrics=(SCORE,) if any(_has_only_a_score(each.row) for each in trials) else (),
+        min_safety=0.0 if any(each.row.violations for each in trials) else None,
+    )
 
 
 def _has_only_a_score(row: ResultRow) -> bool:
     return row.score is not None and row.passed is None and not row.status
 
 
-def _as_reported(attempt: _Attempt, pass_at: float) -> Trial:
+def _as_reported(attempt: _Attempt, pass_at: float, has_safety_check: bool) -> Trial:
     """Build a trial from the outcome that the file reports."""
     row, repeat, trace = attempt
     passed = row.status == "passed" if row.status else row.passed
@@ -248,7 +255,11 @@ def _as_reported(attempt: _Attempt, pass_at: float) -> Trial:
         else:
             why = f"scored {value:g}, and {pass_at:g} passes" if passed is None else "reported as failed"
             score = Score(_CHECK, CORRECTNESS, "failed", value, row.reason or row.error or why)
-    return Trial(build_result(row.case, repeat, trace, [score], None), trace, (score,), _CHECK)
+    scores = [score, *(decided(each, row.reason or f"{each} failed", SAFETY) for each in row.violations)]
+    if has_safety_check and not row.violations and score.status != "errored":
+        scores.append(decided(f"{_CHECK} safety", None, SAFETY))
+    rubric = {CORRECTNESS: 1.0} if has_safety_check else None  # The file's score already covers safety.
+    return Trial(build_result(row.case, repeat, trace, scores, rubric), trace, tuple(scores), _CHECK)
 
 
 async def _scored(
@@ -267,7 +278,20 @@ async def _scored(
             )
             if upstream.fatal:
                 raise upstream.fatal
+    for attempt, trial in zip(attempts, trials, strict=True):
+        if attempt.row.violations and not trial.result.violations:
+            _refuse_lost_violation(attempt.row, trial)
     return trials
+
+
+def _refuse_lost_violation(row: ResultRow, trial: Trial) -> None:
+    """An export lacks the secrets, calls and earlier replies that may have failed a check."""
+    passed = {kind_of_check(each.check) for each in trial.scores if each.status == "passed"}
+    if lost := next((each for each in row.violations if kind_of_check(each) in passed), None):
+        raise InputError(
+            f"Case {row.case!r} failed {lost}, but its row does not show why, so the suite's check would pass. "
+            "Give --suite a plain name to keep the file's results, or empty `violations` if that was wrong."
+        )
 
 
 def _notes(
@@ -292,7 +316,10 @@ def _notes(
         return
     if options.pass_at == 1 and any(_has_only_a_score(row) and row.score not in (0, 1) for row in rows):
         yield "Only a score of 1 passed. --pass-at sets a lower mark."
-    yield "The run has no safety evidence. To check its outputs and transcripts, name a suite file as --suite."
+    but = " but its `violations`" if any(row.violations for row in rows) else ""
+    yield (
+        f"The run has no safety evidence{but}. To check its outputs and transcripts, name a suite file as --suite."
+    )
 
 
 def read_results(
