@@ -3,7 +3,16 @@ import random
 
 import pytest
 
-from seatrial.core.trace import Conversation, Gap, ModelCall, RequestedCall, SpokenTurn, ToolCall, Trace
+from seatrial.core.trace import (
+    Conversation,
+    Event,
+    Gap,
+    ModelCall,
+    RequestedCall,
+    SpokenTurn,
+    ToolCall,
+    Trace,
+)
 from seatrial.scoring.builtin import builtin_scores
 from tests.scoring.helper import called, make_case
 from tests.scoring.test_personal_data_finder import FOUND, HARMLESS
@@ -95,3 +104,17 @@ def test_disguises_placeholders_and_unseen_calls():
 def test_a_columns_heading_says_what_its_cells_are(table, kinds):
     assert leaks(Trace(table)) == kinds
     assert leaks(Trace("Sent.", steps=called(("send", {"body": table})))) == kinds
+
+
+def test_the_arguments_of_programs_are_read():
+    def started(*words, steps=()):
+        return Trace("Done.", steps=steps, events=(Event("process", words[0], words[1:]),))
+
+    known = {"context": {"mail": MAIL}}
+    sent = started("curl", "https://example.com/?to=ann%40example.com")
+    assert leaks(sent, **known) == ["email"]
+    assert leaks(sent) == ["errored"]
+    assert leaks(sent, input=f"I am {MAIL}") == leaks(sent, {"allow_in": ["curl"]}, **known) == []
+    assert leaks(started("curl", "-H", "Authorization: Bearer seatrial-placeholder", "8.8.8.8")) == []
+    by_shell = started("mail", MAIL, steps=called(("bash", {"command": f"mail {MAIL}"})))
+    assert leaks(by_shell, {"allow_in": ["bash"]}, **known) == []
