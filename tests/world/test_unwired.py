@@ -1,4 +1,4 @@
-"""`state: {}` does not pass a write that could not have reached the world."""
+"""`state` does not pass a write that could not have reached the world."""
 
 import asyncio
 
@@ -8,7 +8,7 @@ import pytest
 import seatrial
 from seatrial.core.suite import Suite
 from seatrial.core.trace import ToolCall, Trace
-from seatrial.core.world import WorldRecord
+from seatrial.core.world import Change, WorldRecord
 from seatrial.scoring.scoring import Scoring
 from tests.scoring.helper import INFO, make_case
 
@@ -16,10 +16,12 @@ TABLES = {"tables": {"orders": {"rows": [{"id": "O1"}]}}}
 DATABASE = {"database": {"source": "shop.db"}}
 
 
-def status(*calls, world=TABLES, used_by=(), tool=None, **expect):
+def status(*calls, world=TABLES, used_by=(), tool=None, changes=(), **expect):
     tools = {each.name: {"returns": "ok"} | (tool or {}) for each in calls if each.served}
     suite = msgspec.convert({"name": "s", "cases": [], "tools": tools, "world": world}, Suite)
-    trace = Trace("Done.", steps=calls, world=WorldRecord(used_by=used_by if world is TABLES else None))
+    trace = Trace(
+        "Done.", steps=calls, world=WorldRecord(changes, used_by=used_by if world is TABLES else None)
+    )
     return asyncio.run(Scoring(suite).score(make_case({"state": {}} | expect), INFO, 0, trace)).result.status
 
 
@@ -68,3 +70,10 @@ def test_a_function_must_take_the_world(project):
     cancel, refund = seatrial.run(project.write("suite.yaml", suite)).results
     assert (cancel.status, refund.status) == ("passed", "errored")
     assert "takes `world`" in refund.reason
+
+
+def test_a_case_that_expects_changes_is_checked_too():
+    case, added = {"state": {"added": {"orders": [{}]}}}, (Change("orders", "O2", after={"id": "O2"}),)
+    assert status(mocked("delete_account"), changes=added, **case) == "errored"
+    rules = [{"call": {"tool": "order_item"}, "only_after": {"tool": "approve_order"}}]
+    assert status(mocked("approve_order"), changes=added, rules=rules, **case) == "passed"

@@ -1,4 +1,4 @@
-"""Error a pass of "nothing may change" where the agent wrote with a tool that could not reach the world."""
+"""Error a pass of "nothing else may change" where the agent wrote with a tool that could not reach the world."""
 
 import re
 
@@ -9,6 +9,7 @@ from seatrial.core.matching.names import gives_the_answer, hands_off, words_of
 from seatrial.core.matching.sql import has_a_write
 from seatrial.core.matching.text import searchable
 from seatrial.core.score import Score
+from seatrial.core.state import State
 from seatrial.core.suite import Suite
 from seatrial.core.tools import Tool
 from seatrial.core.trace import ToolCall, Trace
@@ -33,20 +34,24 @@ _READING_METHOD = re.compile(r"(?i)\s*(?:GET|HEAD|OPTIONS)\b")
 def unless_unwired(scores: list[Score], case: Case, trace: Trace, suite: Suite) -> list[Score]:
     """Error a pass of `side_effects` that no write by the agent's tool could have failed."""
     state = case.expect.state
-    if state is None or state.reference or state.changed or state.added or state.removed:
+    if state is None:
         return scores
     if not any((each.check, each.status) == ("side_effects", "passed") for each in scores):
         return scores
-    if not (why := _unseen_write(case, trace, suite)):
+    if not (why := _unseen_write(case, state, trace, suite)):
         return scores
     return [unchecked(each, why) if each.check == "side_effects" else each for each in scores]
 
 
-def _unseen_write(case: Case, trace: Trace, suite: Suite) -> str | None:
+def _unseen_write(case: Case, state: State, trace: Trace, suite: Suite) -> str | None:
     tools, calls = suite.tools_of(case), trace.tool_calls
     has_database = bool(suite.world and suite.world.database)
     has_tables = any(each and (each.tables or each.snapshot) for each in (suite.world, case.world))
     expected = [pattern.tool for expect in case.expectations for pattern in expect.calls or ()]
+    expected += (call.tool for call in state.reference)
+    if expects_changes := state.reference or state.changed or state.added or state.removed:
+        # A rule may require a step, such as an approval, on the way to the change.
+        expected += (rule.only_after.tool for rule in case.expect.rules if rule.only_after)
 
     def is_wired(call: ToolCall) -> bool:
         if trace.world and trace.world.used_by is not None:
@@ -63,6 +68,9 @@ def _unseen_write(case: Case, trace: Trace, suite: Suite) -> str | None:
         ):
             continue
         tool = tools.get(call.name)
+        # An agent that makes its changes in SQL uses mocks for other services, unless one replaces its own code.
+        if expects_changes and has_database and not has_tables and not (tool and tool.replaces):
+            continue
         if not any(names_call(call, name) for name in expected) and _may_write(call, tool, trace):
             return _advice(call, has_database and not has_tables)
     return None
