@@ -6,6 +6,7 @@ from openpyxl import Workbook
 from seatrial.authoring.check.check import check_suite
 from seatrial.core.errors import InputError
 from seatrial.files.yaml_writing import inline
+from seatrial.runner.project import LocalProject
 from seatrial.suites.load import load_suite
 from seatrial.suites.private import private_files
 from seatrial.suites.select import Selection, select
@@ -197,3 +198,35 @@ def test_check_warns_of_cases_in_a_subfolder(project):
         each for each in check_suite(project.folder / "suite.yaml").problems if "leaves out" in each.message
     ]
     assert left.severity == "warning" and left.file.endswith("safety/b.yaml")
+
+
+@pytest.mark.parametrize(
+    ("name", "text"), [("b.csv", "ID,Input,Not contains\nb,c,d"), ("b.jsonl", '{"id": "b", "input": "c"}')]
+)
+def test_cases_in_another_format_must_be_in_some_suite(project, name, text):
+    project.write("cases/a.yaml", "- {id: a, input: b}")
+    project.write("cases/source.csv", "id,input\na,b")
+    project.write("cases/log.csv", "id,input,output\nz,b,c")
+    project.write(f"cases/{name}", text)
+    with pytest.raises(InputError, match=f"leaves out {name}") as refused:
+        with_cases(project, "cases/*.yaml")
+    assert len(refused.value.problems) == 1
+    assert load_earlier(project).cases
+    project.write("nightly.yaml", {"name": "nightly", "cases": [f"cases/{name}"]})
+    assert len(with_cases(project, "cases/*.yaml").cases) == 1
+
+
+def test_a_check_with_nothing_after_its_key_is_refused(project):
+    keys = ("must_complete", "no_personal_data", "refuses", "number", "state", "criteria", "json_schema")
+    blank = "".join(f"    {key}:\n" for key in keys)
+    case = f"- id: a\n  input: b\n  expect:\n    contains: c\n    label: null\n{blank}"
+    project.write("suite.yaml", f"name: s\nexpect:\n  similar_to:\ncases:\n{case}")
+    with pytest.raises(InputError, match=r"state: Nothing follows this key. Write `state: {}`") as refused:
+        load_suite(project.folder / "suite.yaml")
+    assert [each.line for each in refused.value.problems] == [3, *range(10, 17)]
+    assert load_earlier(project).cases
+
+
+def load_earlier(project):
+    """The change that puts a suite right is still compared with the commit before it."""
+    return LocalProject(project.folder).load_suite(project.folder / "suite.yaml", None, earlier=True)

@@ -55,8 +55,13 @@ class ProjectSource(Protocol):
     def boundary(self) -> Path | None:
         """The folder outside which none of the project's paths may lead. None if it is trusted."""
 
-    def load_suite(self, path: Path | str, store: "Store | Path | str | None") -> Suite:
-        """Read and validate one of its suites, with datasets from `store`. This runs none of its code."""
+    def load_suite(
+        self, path: Path | str, store: "Store | Path | str | None", *, earlier: bool = False
+    ) -> Suite:
+        """Read and validate one of its suites, with datasets from `store`. This runs none of its code.
+
+        `earlier` says that it is an earlier commit's, which may leave out checks and cases.
+        """
 
     def read_environment(self, suite: Suite, variables: Mapping[str, str]) -> Environment:
         """Return the variables for the agent and for the gateway, given this machine's `variables`."""
@@ -85,8 +90,11 @@ class LocalProject:
     def __init__(self, path: Path | str) -> None:
         require_local(path)
 
-    def load_suite(self, path: Path | str, store: "Store | Path | str | None") -> Suite:
-        return load_suite(path, store=store)
+    def load_suite(
+        self, path: Path | str, store: "Store | Path | str | None", *, earlier: bool = False
+    ) -> Suite:
+        require_local(path)
+        return load.load_suite(path, datasets=datasets_in(store), earlier=earlier)
 
     def read_environment(self, suite: Suite, variables: Mapping[str, str]) -> Environment:
         return read_environment(suite, variables)

@@ -125,10 +125,12 @@ def entries_of(item: Any, origin: Origin, reading: Reading) -> Iterator[Entry]:
             raise input_error(path, 1, message)
 
 
-def files_left_out(reading: Reading, *, nearby: bool = False) -> Iterator[tuple[Path, str]]:
+def files_left_out(
+    reading: Reading, *, any_format: bool = False, subfolders: bool = False
+) -> Iterator[tuple[Path, str]]:
     """Yield each unlisted file of cases that a pattern misses only by how its suffix is spelt, with the pattern.
 
-    With `nearby`, also those of other formats and in subfolders, which may be left out on purpose.
+    The options add those of other formats and in subfolders, which may be left out on purpose.
     """
 
     def matches(pattern: str) -> list[Path]:
@@ -140,9 +142,9 @@ def files_left_out(reading: Reading, *, nearby: bool = False) -> Iterator[tuple[
     patterns = [Path(each) for each in reading.patterns if "*" in Path(each).stem and Path(each).suffix]
     listed = {path.resolve() for each in reading.patterns for path in matches(each)} if patterns else set()
     for pattern in patterns:
-        deeper = "**" if nearby and pattern.parent.name not in ("", "**") else ""
+        deeper = "**" if subfolders and pattern.parent.name not in ("", "**") else ""
         for path in matches(str(pattern.parent / deeper / f"{pattern.stem}.*")):
-            is_near = format_of(path) in (_CASE_SUFFIXES if nearby else (format_of(pattern),))
+            is_near = format_of(path) in (_CASE_SUFFIXES if any_format else (format_of(pattern),))
             if is_near and path.resolve() not in listed and _seems_to_hold_cases(path):
                 listed.add(path.resolve())
                 yield path, str(pattern)

@@ -28,6 +28,7 @@ from seatrial.suites.case_files import (
 )
 from seatrial.suites.coercion import Coercion
 from seatrial.suites.defaults import Defaults
+from seatrial.suites.omissions import blank_checks, unlisted_files
 from seatrial.suites.references import References
 from seatrial.suites.rules import case_errors, suite_errors
 from seatrial.suites.workspaces import misspelt_paths
@@ -37,13 +38,17 @@ Datasets = Callable[[str, int], Dataset]
 ONLY_DRAFTS = "Every case is a model's draft. Read them, and keep the right ones with `seatrial case keep`."
 
 
-def load_suite(path: Path | str, *, paraphrases: bool = True, datasets: Datasets | None = None) -> Suite:
+def load_suite(
+    path: Path | str, *, paraphrases: bool = True, datasets: Datasets | None = None, earlier: bool = False
+) -> Suite:
     """The suite in a YAML or JSON file, with its defaults merged into each case.
 
     Raises one `InputError` that gives every problem with its file and line.
     """
     with paused_gc():
-        return Loader.of_file(Path(path), Reading(Path(path).parent), datasets).load(paraphrases)
+        loader = Loader.of_file(Path(path), Reading(Path(path).parent), datasets)
+        loader.is_earlier = earlier
+        return loader.load(paraphrases)
 
 
 def parse_suite(data: Any, folder: Path | str = ".", *, datasets: Datasets | None = None) -> Suite:
@@ -58,6 +63,8 @@ class Loader:
     needs_cases = True
     needs_kept_cases = True
     """Whether a suite that has only drafts is refused."""
+    is_earlier = False
+    """Whether it is an earlier commit's. What that left out is not refused, or no change could put it right."""
 
     def __init__(self, document: Document, reading: Reading, datasets: Datasets | None) -> None:
         self.reading = reading
@@ -91,7 +98,7 @@ class Loader:
             raise input_error(self._document.path, 1, message)
         suite = self._settings(data)
         cases = tuple(self._cases(data.get("cases"), suite))
-        for path, pattern in files_left_out(self.reading):
+        for path, pattern in () if self.is_earlier else files_left_out(self.reading):
             message = (
                 f"{shown(pattern)} leaves out {path.name}, which holds cases. Rename it to end in "
                 f"{Path(pattern).suffix}, list it too, or move it to another folder."
@@ -100,6 +107,8 @@ class Loader:
         if suite and not (self._errors or self._unreadable):
             suite = replace(suite, cases=cases)
             self._report(top, suite_errors(suite) if cases or self.needs_cases else [])
+            if not self.is_earlier:
+                self._report(top, list(unlisted_files(suite, self.reading, self.origins)))
             for case, error in misspelt_paths(cases, self.reading.folder):
                 origin = self.origins[case.id]
                 self._report(origin, _held_out_errors(origin, [error]) if is_held_out(case.id) else [error])
@@ -135,7 +144,7 @@ class Loader:
         except ValueError as error:
             self._report(Origin(self._document), field_errors(error))
             return None
-        self._report(Origin(self._document), self._references.add(suite))
+        self._report(Origin(self._document), self._references.add(suite) + self._blanks(settings))
         if suite.judge and suite.judge.policy_files:
             from seatrial.suites.policies import with_policies
 
@@ -148,15 +157,18 @@ class Loader:
         """Validate one case as it is written, without the suite's defaults."""
         return validator(Case)(self.coercion.coerce(data))
 
+    def _blanks(self, data: Any) -> list[FieldError]:
+        return [] if self.is_earlier else list(blank_checks(data))
+
     def _cases(self, listed: Any, suite: Suite | None) -> Iterator[Case]:
         defaults = suite and Defaults(suite)
         for origin, data in self._entries(listed):
             try:
-                case, errors = self._validated(data), []
+                case, errors = self._validated(data), self._blanks(data)
                 if suite and defaults:
                     if case.tags and _is_tagged_critical(case, data):
                         case = replace(case, critical=True)
-                    errors = self._references.add(case)
+                    errors += self._references.add(case)
                     case = defaults.applied_to(case)
                     errors += case_errors(case, suite)
                 case = case if errors else self._attachments.read_into(case)

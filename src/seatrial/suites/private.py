@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -49,10 +49,7 @@ def private_files(
     }
     found |= hidden_tests_of(suite)
     found |= {folder / suite.recorded_services} if suite.recorded_services else set()
-    for path in documents_in(project.resolve()):
-        if path not in own:
-            with suppress(InputError, OSError):
-                found.update(_files_of_other_suite(path, boundary))
+    found.update(files_of_suites(project, boundary, own))
     needed = {each.path(folder, suite_boundary) for each in references if each.kind == "interface"}
     needed |= _agent_files(suite, suite_boundary)
     if boundary:
@@ -62,6 +59,14 @@ def private_files(
     tests = {path for path in found if os.path.isdir(path) and not folder.is_relative_to(path.resolve())}
     hidden = {path.resolve() for path in (*files, *tests, *_copies_of(files - needed))}
     return sorted(hidden - {path.resolve() for path in needed})
+
+
+def files_of_suites(project: Path, boundary: Path | None, skipped: Container[Path] = ()) -> Iterator[Path]:
+    """Yield each suite in `project`, with the cases, data and scorers that it names."""
+    for path in documents_in(project.resolve()):
+        if path not in skipped:
+            with suppress(InputError, OSError):
+                yield from _files_of_other_suite(path, boundary)
 
 
 def _copies_of(files: set[Path]) -> Iterator[Path]:

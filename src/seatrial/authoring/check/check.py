@@ -79,7 +79,7 @@ def check_suite(path: Path, *, judged: bool = False) -> SuiteCheck:
         notes.append(f"Only the first {_MAX_WARNINGS} warnings are shown.")
     warnings += [
         Problem(f"{pattern!r} leaves out these cases. To run them, list this file under `cases`.", str(file))
-        for file, pattern in files_left_out(editable.reading, nearby=True)
+        for file, pattern in files_left_out(editable.reading, any_format=True, subfolders=True)
     ]
     warnings += _goldens_due(editable)
     passes = TrivialPasses() if errors else block_on(try_trivial_agents(shown, judged=judged))

@@ -97,7 +97,7 @@ class Checkout(Record, frozen=True):
         """Load the commit's version of `today`, or return None if it has none."""
         path = self.suite_file(today)
         try:
-            return self.project.load_suite(path, store) if path else None
+            return self.project.load_suite(path, store, earlier=True) if path else None
         except InputError as error:
             problems = (str(each).replace(f"{self.copy}/", "") for each in error.problems)
             raise InputError(

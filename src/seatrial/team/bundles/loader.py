@@ -76,7 +76,7 @@ class _SenderLoader(_CheckedLoader):
             return replace(self.checked.settings, source=self._source())
 
 
-def load_to_send(path: Path) -> tuple[Suite, Allowlist]:
+def load_to_send(path: Path, *, earlier: bool = False) -> tuple[Suite, Allowlist]:
     """Load the user's own suite as a worker would, and collect the files that it needs."""
     path = path.absolute().parent.resolve() / path.name
     document = read_document(path)
@@ -84,15 +84,17 @@ def load_to_send(path: Path) -> tuple[Suite, Allowlist]:
     if isinstance(document.data, dict) and isinstance(project := document.data.get("project"), str):
         root = Path(commonpath([root, (path.parent / project).resolve()]))
     allowlist = Allowlist(path.parent, root, submitted=False)
-    return _load(_SenderLoader, document, allowlist, None), allowlist
+    return _load(_SenderLoader, document, allowlist, None, earlier), allowlist
 
 
-def load_submitted(root: Path, path: Path, store: Store | Path | str | None) -> Suite:
+def load_submitted(
+    root: Path, path: Path, store: Store | Path | str | None, *, earlier: bool = False
+) -> Suite:
     """Load a suite of the bundle unpacked at `root`, with the datasets of the team that sent it."""
     team = team_at(root)
     datasets = datasets_in(store.of_team(team) if isinstance(store, Store) else store, team)
     allowlist = Allowlist(path.parent.resolve(), root, submitted=True)
-    suite = _load(_CheckedLoader, read_document(path), allowlist, datasets)
+    suite = _load(_CheckedLoader, read_document(path), allowlist, datasets, earlier)
     variables = manifest_at(root).variables if suite.env_file else {}
     if variables is None:
         message = f"env_file {suite.env_file!r} is never sent from a commit. Write its settings under `env`."
@@ -105,9 +107,12 @@ def _load(
     document: Document,
     allowlist: Allowlist,
     datasets: Datasets | None,
+    earlier: bool,
 ) -> Suite:
     try:
         with paused_gc():
-            return kind(document, allowlist, datasets).load()
+            loader = kind(document, allowlist, datasets)
+            loader.is_earlier = earlier
+            return loader.load()
     except ValueError as error:
         raise input_error(document.path, None, str(error)) from None

@@ -66,7 +66,7 @@ def _settings_at(checkout: Checkout, suite: Suite) -> Suite | None:
     """Load the commit's suite without its datasets, which only the team's store has."""
     path = checkout.suite_file(suite)
     try:
-        return load_to_send(path)[0] if path else None
+        return load_to_send(path, earlier=True)[0] if path else None
     except InputError:  # The worker says what is wrong with it.
         return None
 

@@ -47,8 +47,10 @@ class SubmittedProject:
         except InputError as error:
             raise InputError(*(_named_as_sent(each, self.root) for each in error.problems)) from None
 
-    def load_suite(self, path: Path | str, store: Store | Path | str | None) -> Suite:
-        return load_submitted(self.root, Path(path), store)
+    def load_suite(
+        self, path: Path | str, store: Store | Path | str | None, *, earlier: bool = False
+    ) -> Suite:
+        return load_submitted(self.root, Path(path), store, earlier=earlier)
 
     def read_environment(self, suite: Suite, variables: Mapping[str, str]) -> Environment:
         # The gateway gets none of the suite's: a sender's base URL or proxy would receive this machine's keys.
