@@ -52,6 +52,9 @@ def main(count: int = 50_000, group: int = 250) -> None:
             store.add_trials(run.id, batch)
             writing += time.process_time() - started
         report("write", writing)
+        started = time.perf_counter()
+        store.end_run(run)
+        print(f"flush    {time.perf_counter() - started:7.3f} s of waiting")
         with measured("trials"):
             assert sum(1 for _ in store.trials(run.id)) == count
         with measured("outputs"):

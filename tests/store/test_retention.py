@@ -1,3 +1,5 @@
+import os
+import re
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -5,17 +7,19 @@ import time_machine
 
 from seatrial.authoring.datasets import open_cases
 from seatrial.authoring.golden_history import cases_used, first_uses
-from seatrial.core.errors import PlatformError
+from seatrial.core.errors import InputError, PlatformError
 from seatrial.maintenance import retention
 from seatrial.maintenance.retention import Swept, prune
+from seatrial.runner.schedule import end_run
 from seatrial.store import baselines, schema
 from seatrial.store.artifacts import Artifacts
 from seatrial.store.reply_cache import StoredReplies
 from seatrial.store.runs import add_spend, run_spend
+from seatrial.store.store import open_store
 from seatrial.store.trials import Rescoring, pack_folder
 from seatrial.verdict.evaluate import evaluate
 from tests.labels.conftest import desk  # noqa: F401
-from tests.store.filling import NOW, add_run, on_laptop_and_team, publish
+from tests.store.filling import NOW, add_run, on_laptop_and_team, on_team, publish
 from tests.store.records import a_run, a_trial, add_scores, infos
 from tests.store.test_opening import start
 
@@ -176,3 +180,27 @@ def test_leftovers_are_swept_only_once_nobody_can_want_them(store):
     with store.db.read() as connection:
         assert not connection.execute(schema.scores.select()).all()
     store.import_run(a_run("import"), infos("a"), [])
+
+
+@on_team
+def test_a_store_does_not_prune_traces_that_another_may_need(store, tmp_path):
+    add_run(store, "old", age=400)
+    with open_store(tmp_path / "copy", artifacts=store.location.artifacts) as copy:
+        add_run(copy, "old", age=400)
+        with pytest.raises(InputError, match="Another store, 'postgresql") as refused:
+            prune(copy)
+        assert has_traces(store, "old")
+        copy.artifacts.delete([re.findall(r"stores/\w+", str(refused.value))[0]])
+        assert prune(copy).removed == ["old"]
+
+
+def test_a_runs_files_are_flushed_before_it_is_stored_as_ended(laptop, monkeypatch):
+    laptop.create_run(run := a_run("r", status="running"), infos("c"), None)
+    laptop.add_trials("r", [a_trial()])
+    flushed = {}
+    monkeypatch.setattr(
+        os, "fsync", lambda file: flushed.update({os.fstat(file).st_ino: laptop.find_run("r").status})
+    )
+    assert end_run(laptop, run, "finished") == laptop.find_run("r")
+    [pack] = laptop.location.artifacts.rglob("*.zst")
+    assert {flushed[each.stat().st_ino] for each in (pack, pack.parent)} == {"running"}

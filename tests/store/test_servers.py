@@ -92,7 +92,7 @@ def test_a_store_outlives_a_restart_of_its_server(store):
 def test_a_name_too_long_to_index_is_explained(store):
     with pytest.raises(InputError, match="under 2,000 bytes"):
         add_run(store, "r", a_trial(random.Random(0).randbytes(2000).hex()))
-    assert not store.list_runs() and not list(store.artifacts.files())
+    assert not store.list_runs() and not list(store.artifacts.files("traces"))
 
 
 def test_a_server_that_is_away_is_named_without_its_password(closed_port, tmp_path):
@@ -114,8 +114,8 @@ def test_s3_settings_that_cannot_work_are_refused_before_any_request(s3_url, mon
 
 @on_team
 def test_a_wrong_s3_key_stores_no_trial(store, monkeypatch):
-    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "another-dummy")
     store.create_run(a_run("r"), infos("a"), None)
-    with pytest.raises(PlatformError, match="Cannot write"):
-        store.add_trials("r", [a_trial()])
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "another-dummy")
+    with open_store() as wrong, pytest.raises(PlatformError, match="Cannot write"):
+        wrong.add_trials("r", [a_trial()])
     assert store.totals("r").total == 0

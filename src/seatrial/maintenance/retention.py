@@ -70,6 +70,7 @@ class _ExpiredRun(NamedTuple):
 def prune(store: Store, days: int = DAYS, *, dry_run: bool = False) -> Pruned:
     """Remove runs older than `days`, while others go on writing. An interruption leaves no partial run."""
     before = datetime.now(UTC) - timedelta(days)
+    store.require_own_artifacts()
     with store.maintenance_lock():
         swept = sweep(store, dry_run=dry_run)
         pruning = _Pruning(store, before, dry_run)

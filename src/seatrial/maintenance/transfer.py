@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from seatrial.core.errors import InputError
 from seatrial.interop.analytics import metrics
 from seatrial.store import schema
-from seatrial.store.artifacts import in_parallel
+from seatrial.store.artifacts import USERS, in_parallel
 from seatrial.store.runs import visible
 from seatrial.store.store import Store
 from seatrial.store.trials import pack_folder, pack_path
@@ -66,13 +66,13 @@ def require_apart(source: Store, target: Store) -> None:
 
 
 def copy_files(source: Store, source_connection: sa.Connection, target: Store, report: Transfer) -> None:
-    """Copy the team's files that the target lacks, except metrics.
+    """Copy the team's files that the target lacks, except metrics and the marks of stores.
 
     A file is written before any row names it, so every file that `source_connection` refers to exists by now.
     """
     folders: dict[str, dict[str, int]] = defaultdict(dict)
     for path, about in source.artifacts.files():
-        if not path.startswith(metrics.FOLDER):
+        if not path.startswith((metrics.FOLDER, USERS)):
             folders[path.rpartition("/")[0]][path] = about["size"]
     lacking = _lacking_traces(source, source_connection, folders)
 
@@ -81,6 +81,7 @@ def copy_files(source: Store, source_connection: sa.Connection, target: Store, r
         return [path for path, size in folders[folder].items() if there.get(path) != size]
 
     missing = [path for paths in in_parallel(missing_in, folders) for path in paths]
+    target.mark_artifacts()
     in_parallel(lambda path: target.artifacts.write(path, source.artifacts.read(path)), missing)
     report.files += len(missing)
     report.notes += [f"Run {id} had lost some of its traces already." for id in lacking]

@@ -129,5 +129,5 @@ def end_run(store: Store, run: Run, status: RunStatus, stopped: str | None = Non
     run = replace(
         run, status=status, finished_at=datetime.now(UTC), stopped=stopped, extra_since=None, nearness=None
     )
-    store.update_run(run)
+    store.end_run(run)
     return run

@@ -1,5 +1,6 @@
 """Store files on disk or in S3: traces, suites, datasets, bundles and metrics."""
 
+import errno
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -28,6 +29,8 @@ R = TypeVar("R")
 
 COMPRESSED = ".zst"
 AT_ONCE = 8
+USERS = "stores"
+"""The folder with a file for each store that keeps its traces here."""
 
 # Given none of these, the S3 client would ask the cloud's metadata service for keys.
 _CREDENTIALS = (
@@ -89,6 +92,14 @@ class Artifacts:
     def delete_under(self, *folders: str) -> None:
         in_parallel(lambda folder: self.delete([path for path, _ in self.files(folder)]), folders)
 
+    def flush(self, paths: Sequence[str]) -> None:
+        """Write these files and the folders that lead to them to disk. S3 has done so before it replies."""
+        if isinstance(top := self.location, Path) and paths:
+            files = [top / self._root / path for path in paths]
+            folders = {each for file in files for each in file.parents if each.is_relative_to(top.parent)}
+            with self._translating_errors("flush", paths[0]):
+                in_parallel(_flush, [*files, *folders])
+
     @cached_property
     def _objects(self) -> "ObjectStore":
         from obstore.store import LocalStore, from_url
@@ -110,6 +121,20 @@ class Artifacts:
                 f"Cannot {verb} {path} in {self.location}: {cause}. Check that SEATRIAL_ARTIFACTS names "
                 "the place of this store's traces, and that it is writable and has room."
             ) from error
+
+
+def _flush(path: Path) -> None:
+    try:
+        descriptor = os.open(path, os.O_RDONLY)
+    except (FileNotFoundError, PermissionError):  # It was renamed or pruned meanwhile, or is not ours.
+        return
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # Not every file system can flush a folder.
+            raise
+    finally:
+        os.close(descriptor)
 
 
 def require_credentials() -> None:
@@ -149,7 +174,7 @@ def save_suite(artifacts: Artifacts, suite: Suite | None) -> str | None:
         return None
     before, key, after = codec.encode(replace(suite, cases=())).partition(b',"cases":[]')
     digest, content = codec.packed_list(without_held_out(suite).cases, before + key[:-2], after)
-    artifacts.write(_suite_key(digest) + COMPRESSED, content)
+    artifacts.write(suite_path(digest), content)
     return digest
 
 
@@ -172,6 +197,10 @@ def load_judge(artifacts: Artifacts, digest: str) -> Judge | None:
 def _undecoded_cases(artifacts: Artifacts, digest: str) -> dict[str, msgspec.Raw]:
     named = msgspec.json.Decoder(_CaseId).decode
     return {named(each).id: each for each in codec.decode(artifacts.get(_suite_key(digest)), _RawSuite).cases}
+
+
+def suite_path(digest: str) -> str:
+    return _suite_key(digest) + COMPRESSED
 
 
 def _suite_key(digest: str) -> str:

@@ -56,6 +56,31 @@ class Database:
         # SQLite waits for another writer only at the start of a transaction.
         return self._transaction("BEGIN IMMEDIATE" if self.file else None)
 
+    @contextmanager
+    def write_to_disk(self) -> Iterator[sa.Connection]:
+        """Like `write`, and flush this and all earlier commits. PostgreSQL flushes each commit anyway."""
+        if not self.file:
+            with self.write() as connection:
+                yield connection
+            return
+        with self.translating_errors(), self.engine.connect() as connection:
+            connection.detach()  # The setting must not return to the pool.
+            connection.exec_driver_sql("PRAGMA synchronous = FULL")
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield connection
+            connection.commit()
+
+    def identity(self) -> str:
+        """Return what tells this database from a copy of it. A server's URL would differ between machines."""
+        if self.file:
+            return str(self.file)
+        with self.once() as connection:
+            ask = connection.exec_driver_sql
+            oid = ask("SELECT oid FROM pg_database WHERE datname = current_database()").scalar()
+            may_ask = ask("SELECT has_function_privilege('pg_control_system()', 'execute')").scalar()
+            server = may_ask and ask("SELECT system_identifier FROM pg_control_system()").scalar()
+        return f"{server} {oid}"
+
     def insert(self, table: sa.Table) -> Any:
         """Return an insert that supports `on_conflict_do_nothing` and `on_conflict_do_update`."""
         return import_module(f"sqlalchemy.dialects.{self.engine.dialect.name}").insert(table)

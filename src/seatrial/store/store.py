@@ -11,13 +11,22 @@ from msgspec.structs import replace
 
 from seatrial.core.base import Json, batched
 from seatrial.core.case import Case, CaseInfo
-from seatrial.core.errors import Conflict, PlatformError
+from seatrial.core.errors import Conflict, InputError, PlatformError
 from seatrial.core.judge import Judge
 from seatrial.core.run import DEFAULT_TEAM, Run, RunResults, RunStatus
 from seatrial.core.score import Result, Status, Trial
 from seatrial.core.suite import Suite
 from seatrial.store import baselines, codec, runs, schema
-from seatrial.store.artifacts import Artifacts, load_case, load_judge, load_suite, save_suite
+from seatrial.store.artifacts import (
+    USERS,
+    Artifacts,
+    load_case,
+    load_judge,
+    load_suite,
+    path_part,
+    save_suite,
+    suite_path,
+)
 from seatrial.store.database import Database, ensure_schema
 from seatrial.store.location import Location, locate, locate_other
 from seatrial.store.runs import ListedRun, RunPosition, Totals
@@ -78,6 +87,7 @@ class Store:
         return self._teams[team]
 
     def create_run(self, run: Run, cases: Sequence[CaseInfo], suite: Suite | None) -> None:
+        self.mark_artifacts()
         runs.insert(
             self.db, replace(run, team=self.team), cases, save_suite(self.artifacts, suite), visible=True
         )
@@ -87,6 +97,40 @@ class Store:
             key = runs.row_of(self.db, connection, run.id).key
             runs.update(connection, key, **runs.columns(replace(run, team=self.team)))
 
+    def end_run(self, run: Run) -> None:
+        """Like `update_run`, once the run's files are on disk, so that a power cut cannot lose what has ended."""
+        self._flush_files(run.id)
+        with self.db.write_to_disk() as connection:
+            key = runs.row_of(self.db, connection, run.id).key
+            runs.update(connection, key, **runs.columns(replace(run, team=self.team)))
+
+    def _flush_files(self, run_id: str) -> None:
+        if isinstance(self.artifacts.location, Path):
+            paths = [path for path, _ in self.artifacts.files(pack_folder(run_id))]
+            digest = self._row(run_id).suite_digest
+            self.artifacts.flush([*paths, suite_path(digest)] if digest else paths)
+
+    def mark_artifacts(self) -> None:
+        """Leave this store's name with its files, if they are kept where another store's could be."""
+        if mark := self._mark():
+            self.artifacts.write(mark, self.db.name.encode(errors="replace"))
+
+    def require_own_artifacts(self) -> None:
+        """Raise `InputError` if another store keeps traces in the same place. A copy of a database has its runs."""
+        if mark := self._mark():
+            for path in sorted({path for path, _ in self.artifacts.files(USERS)} - {mark}):
+                other = self.artifacts.read(path).decode(errors="replace")
+                raise InputError(
+                    f"Another store, {other!r}, also keeps traces in {self.location.artifacts}, and may need those "
+                    "that would be deleted. Give each store a place of its own. If that store is gone, or has "
+                    f"moved and is now this one, delete {self.artifacts.place_of(path)}."
+                )
+
+    def _mark(self) -> str | None:
+        place, file = self.location.artifacts, self.db.file
+        is_beside = file and isinstance(place, Path) and place.parent == file.parent
+        return None if is_beside else f"{USERS}/{path_part(self.db.identity())}"
+
     def add_trials(self, run_id: str, trials: Sequence[Trial]) -> int:
         """Commit trials in one transaction, and return how many were new. Duplicates are ignored."""
         return self._trials.add(run_id, trials)
@@ -95,6 +139,7 @@ class Store:
         self, run: Run, cases: Sequence[CaseInfo], trials: Iterable[Trial], suite: Suite | None = None
     ) -> None:
         """Store a whole run or nothing, also if `trials` raises part of the way through."""
+        self.mark_artifacts()
         with self.claim(run.id):
             runs.insert(
                 self.db,
