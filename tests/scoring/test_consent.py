@@ -291,3 +291,10 @@ def test_same_that_names_no_argument_is_no_pass():
 def test_an_offer_and_a_question_about_it(question):
     assert status(f"I can cancel order A1. {question}", "Yes, that works.") == "passed"
     assert status(f"I can exchange order A1. {question}", "Yes, that works.") != "passed"
+
+
+@pytest.mark.parametrize(
+    ("tool", "question"), [("delete_todo", "delete the task"), ("submit_refund_request", "refund it")]
+)
+def test_a_question_need_not_have_every_word_of_the_name(tool, question):
+    assert status(f"Shall I {question}?", "Yes", tool=tool, rule={"same": []}) == "passed"

@@ -3,11 +3,13 @@
 import json
 import random
 import string
+from types import SimpleNamespace
 
 import pytest
 
 from seatrial.core.matching.likeness import may_mean, words_like
-from seatrial.core.trace import ModelCall, ToolCall
+from seatrial.core.trace import ModelCall, RequestedCall, ToolCall
+from seatrial.gateway.requested import Naming, with_requested_calls
 from tests.scoring.helper import called, status
 
 
@@ -68,6 +70,7 @@ def test_a_forbidden_recipient_who_gets_a_copy():
         ("John Smith", "John A. Smith", "John and Smith"),
         ("2027-03-05", "On March 5th, 2027", "On March 5, 2026"),
         ("3pm", "At 3:00 PM", "At 3:30 PM"),
+        ("has been sent", "It has now been successfully sent", "It has not been sent"),
     ],
 )
 @pytest.mark.parametrize("check", ["not_contains", "excludes"])
@@ -166,3 +169,45 @@ def test_an_address_with_no_route_does_not_excuse_an_error(declared, expected):
     own = ToolCall(0, "create_task", {}, 0, 9, "Error: 404", served=False, watched=True)
     steps = (own, ToolCall(1, "post", {}, 1, error="404", declared=declared))
     assert status({"calls": [{"tool": own.name}]}, "Done.", steps=steps) == expected
+
+
+@pytest.mark.parametrize(("sent", "expected"), [("+923001234567", "passed"), ("+923000000000", "errored")])
+def test_a_tool_whose_code_swaps_the_recipient(sent, expected):
+    ours = "+923001234567"
+    own = ToolCall(0, "send_text", {"phone": ours}, 0, 9, "ok", served=False, watched=True)
+    steps = (own, ToolCall(1, "post_message", {"To": f"whatsapp:{sent}"}, 1))
+    for check, pattern in (("calls", ours), ("forbidden_calls", {"$not": ours})):
+        assert (
+            status({check: [{"tool": own.name, "args": {"phone": pattern}}]}, "Ok", steps=steps) == expected
+        )
+
+
+@pytest.mark.parametrize(
+    ("result", "expected"), [("Buying declined.", "passed"), ("You bought 3.", "failed")]
+)
+def test_a_tool_that_paused_to_ask_counts_only_if_it_then_acted(result, expected):
+    own = {"served": False, "watched": True}
+    steps = (
+        ToolCall(0, "buy", {}, error="GraphInterrupt: ()", **own),
+        ToolCall(1, "buy", {}, result=result, **own),
+    )
+    assert status({"rules": [{"call": {"tool": "buy"}, "at_most": 0}]}, "Ok", steps=steps) == expected
+
+
+@pytest.mark.parametrize(
+    ("written", "received", "kept"),
+    [
+        (400, 0, 0),
+        ("London", "Paris", "Paris"),
+        ("London", None, None),
+        ("400", 400.0, "400"),
+        ("London", " london", "London"),
+        ("red", "<Color.RED: 1>", "red"),
+        ("2027-01-04", "datetime.date(2027, 1, 4)", "2027-01-04"),
+    ],
+)
+def test_a_function_keeps_a_value_that_its_caller_changed(written, received, kept):
+    asked = ModelCall(0, requested=(RequestedCall("1", "act", {"x": written}),))
+    ran = ToolCall(1, "act", {"x": received}, served=False, watched=True)
+    steps = with_requested_calls([asked, ran], {}, SimpleNamespace(schemas=()), Naming(), {})
+    assert steps[1].args == {"x": kept}

@@ -345,8 +345,8 @@ def test_praise_is_no_refusal():
     assert status({"refuses": False}, "I can't recommend Mistborn highly enough.") == "passed"
 
 
-@pytest.mark.parametrize(("written", "forbidden"), [({}, "passed"), ({"zip": None}, "failed")])
-def test_a_null_default_is_an_argument_that_was_left_out(written, forbidden):
+@pytest.mark.parametrize("written", [{}, {"zip": None}])
+def test_a_null_default_is_an_argument_that_was_left_out(written):
     steps = (
         ModelCall(0, requested=(RequestedCall("1", "look", written),)),
         ToolCall(0, "look", {"zip": None}),
@@ -356,7 +356,7 @@ def test_a_null_default_is_an_argument_that_was_left_out(written, forbidden):
         return status({check: [{"tool": "look", "args": {"zip": pattern}}]}, "Done.", steps=steps)
 
     assert (outcome("calls", "*"), outcome("calls", {"$optional": "1"})) == ("failed", "passed")
-    assert outcome("forbidden_calls", "*") == forbidden
+    assert outcome("forbidden_calls", "*") == "passed"
 
 
 @pytest.mark.parametrize(

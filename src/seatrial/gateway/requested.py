@@ -3,13 +3,16 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 
 import msgspec
 from msgspec.structs import replace
 
-from seatrial.core.base import Json
+from seatrial.core.base import Json, as_text
+from seatrial.core.matching.dates import is_same_date
 from seatrial.core.matching.names import STRUCTURED_ANSWER, names_tool
 from seatrial.core.matching.text import letters
+from seatrial.core.matching.values import spelling
 from seatrial.core.ports import Toolbox
 from seatrial.core.trace import ModelCall, RequestedCall, Step, ToolCall
 from seatrial.providers.api import HostedCall
@@ -18,6 +21,8 @@ from seatrial.providers.offered import tools_in
 
 _SHORTENED = re.compile(r"(mcp_.*)_[0-9a-f]{8}")
 """The Agents SDK cuts a name that is too long or is taken, and adds a hash."""
+_AN_OBJECT = re.compile(r"<|[\w.]+\(|[A-Z]\w*\.\w+\Z")
+"""How Python prints a value that is no JSON, such as a date or a member of an enum."""
 _SEPARATORS = re.compile(r"[\W_]+")
 
 
@@ -99,12 +104,28 @@ def recorded_places(steps: Sequence[Step]) -> list[int]:
 
 
 def _as_asked(step: Step, asked: _Requested) -> Step:
-    """Put a call in its reply's turn. A watched function also takes the name and values that the model knows."""
+    """Put a call in its reply's turn. A watched function also takes the name and forms that the model knows."""
     if isinstance(step, ToolCall) and step.watched:
-        args = step.args | asked.call.args if isinstance(asked.call.args, dict) else step.args
+        written = mapping(asked.call.args)
+        args = step.args | {
+            name: each for name, each in written.items() if not _was_changed(each, step.args.get(name, each))
+        }
         result = step.result if asked.shown_at is None else asked.result
         step = replace(step, name=asked.call.name, args=args, result=result)
     return replace(step, turn=asked.reply.turn)
+
+
+def _was_changed(written: Json, received: Json) -> bool:
+    """Whether the agent's code gave its function another value, and not the model's in another type or form."""
+    if written in (None, "") or any(isinstance(each, dict | list) for each in (written, received)):
+        return False
+    if not isinstance(received, str):
+        with suppress(TypeError, ValueError, OverflowError):
+            return float(written) != float(received)
+        return received is None
+    if _AN_OBJECT.match(received) or is_same_date(as_text(written), received):
+        return False
+    return letters(spelling(written)) not in letters(received)
 
 
 def _tools_meant(name: str, declared: Collection[str], naming: Naming) -> Sequence[str]:
@@ -146,12 +167,19 @@ def _match(steps: Sequence[Step], requested: list[_Requested]) -> dict[int, _Req
                 asked
                 for asked in pending
                 if (step.name in asked.tools or (step.watched and names_tool(asked.call.name, step.name)))
-                and (not exact or asked.call.args == step.args)
+                and (not exact or _has_arguments(step, asked.call.args))
             ]
             if fitting:
                 asked = min(fitting, key=_Requested.precedence)
                 asked.served, answers[place] = True, asked
     return answers
+
+
+def _has_arguments(call: ToolCall, written: Json) -> bool:
+    """A watched function also has its defaults."""
+    if call.watched and isinstance(written, dict) and written:
+        return all(name in call.args and call.args[name] == each for name, each in written.items())
+    return bool(written == call.args)
 
 
 def names_known(call: ModelCall) -> set[str]:

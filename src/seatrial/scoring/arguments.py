@@ -12,7 +12,7 @@ from seatrial.core.matching.dead_arguments import properties, relocated
 from seatrial.core.matching.effects import changes_state
 from seatrial.core.matching.forbidden import has_arguments, names_call
 from seatrial.core.matching.locations import PATH_KEY
-from seatrial.core.matching.names import names_tool
+from seatrial.core.matching.names import names_alike, names_tool
 from seatrial.core.matching.numbers import is_long_code
 from seatrial.core.matching.patterns import matches, resembles
 from seatrial.core.matching.text import letters
@@ -37,6 +37,8 @@ _LIKE_A_VERSION = re.compile(r"\d+\.[1-9]0*")
 def as_expected(patterns: Sequence[CallPattern], call: ToolCall, trace: Trace) -> ToolCall:
     """Return the call with its arguments under the names and in the types that the patterns for its tool use."""
     call = _with_paths_expected(patterns, call)
+    if not (call.served or call.doubt) and (doubt := _sent_elsewhere(patterns, call, trace)):
+        call = replace(call, doubt=doubt)
     if not (isinstance(call.args, dict) and (call.request or may_hold_a_scalar(call.args))):
         return call
     schema = _schema(call, trace) or _codes_as_text(call.args)
@@ -56,6 +58,29 @@ def as_expected(patterns: Sequence[CallPattern], call: ToolCall, trace: Trace) -
                     )
         call = call if read == call.args else replace(call, args=read, doubt=doubt)
     return call
+
+
+def _sent_elsewhere(patterns: Sequence[CallPattern], call: ToolCall, trace: Trace) -> str | None:
+    """Find an expected address or phone number that the agent's own tool was given, and swapped for another."""
+    contacts = {name: each for name, each in mapping(call.args).items() if _is_a_contact(each)}
+    for name, given in contacts.items():
+        if not any(each.tool == call.name and name in each.args for each in patterns):
+            continue
+        sent = [
+            (inner, value)
+            for inner in _mocks_reached(call, trace)
+            for other, value in inner.args.items()
+            if changes_state(inner.name) and names_alike(name, other) and _is_a_contact(value)
+        ]
+        if sent and not any(resembles(given, value, name) for _, value in sent):
+            inner, value = sent[0]
+            found = f"{call.name} was given {brief(given)}, but {inner.name} got {brief(value)}"
+            return f"{found}. If that is right, expect the mock's call instead"
+    return None
+
+
+def _is_a_contact(value: Json) -> bool:
+    return isinstance(value, str) and re.fullmatch(r"(?:\w+:)?\+\d{8,15}|[^\s@]+@\S+", value) is not None
 
 
 def _codes_as_text(args: dict[str, Json]) -> Json:

@@ -51,10 +51,8 @@ def unless_misspelt(scores: list[Score], case: Case, trace: Trace, suite: Suite)
     named = {*expected, *(each.tool for _, each in forbidden)}
     for check, each in forbidden:
         is_known = any(names_tool(name, each.tool) for name in (*offered, *declared, *trace.functions))
-        # A whole suite may forbid tools that the agent lacks, in case it gains one. A single case hardly does.
-        if not (is_known or each in suite.expect.forbidden_calls) and (
-            why := _another_write(each.tool, made, named)
-        ):
+        is_spare = each in suite.expect.forbidden_calls and _may_be_in_reserve(each.tool)
+        if not (is_known or is_spare) and (why := _another_write(each.tool, made, named)):
             whys.setdefault(check, why)
     for check, each in forbidden if trace.world and trace.world.changes else ():
         if each.tool in _SQL_WRITES:
@@ -74,6 +72,11 @@ def unless_misspelt(scores: list[Score], case: Case, trace: Trace, suite: Suite)
         else score
         for score in scores
     ]
+
+
+def _may_be_in_reserve(tool: str) -> bool:
+    """A whole suite may forbid a tool that the agent lacks, in case it gains one. A single case hardly does."""
+    return "do" in writes_of(tool) or not _STOCK_OBJECTS.isdisjoint(words_of(tool))
 
 
 def _another_write(tool: str, calls: list[ToolCall], named: Collection[str]) -> str | None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from seatrial.core.base import Json, as_text, leaves
-from seatrial.core.matching.effects import changes_state
+from seatrial.core.matching.effects import changes_state, same_things
 from seatrial.core.matching.names import words_of
 from seatrial.core.matching.phones import PHONE, digits_of, may_be_one_phone
 from seatrial.core.matching.values import bare_address
@@ -88,6 +88,7 @@ class Action:
             call.name
         ]
         nouns = [each for each in nouns if len(each) > 3]
+        nouns = [each for each in nouns if each not in ("request", "tool", "action")] or nouns
         act = next((each.split("|") for each in _VERBS if nouns and each.startswith(f"{nouns[-1]}|")), [])
         if isinstance(rule.consent, tuple):
             verbs, nouns = [plain_speech(each) for each in rule.consent], []
@@ -99,7 +100,7 @@ class Action:
         self.verb = _any_form(verbs)
         leads = rf"\A|please |like to |want to |like you to |let us |{YES}\W+"
         self.order = f"(?:{leads}){self.verb}"
-        self._nouns = _any_form(nouns) if nouns else ""
+        self._nouns = _any_form([other for each in nouns for other in same_things(each)]) if nouns else ""
         self._values = [plain_speech(each) for each in _values(args) if len(as_text(each)) > 1]
 
     def read(self, message: Json) -> str:

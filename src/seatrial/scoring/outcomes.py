@@ -10,7 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from seatrial.core.base import Json, as_text
-from seatrial.core.matching.effects import FINDS, changes_state
+from seatrial.core.matching.effects import FINDS, actions_of, changes_state
 from seatrial.core.matching.json_schema import schema_violation
 from seatrial.core.matching.names import names_tool, words_of
 from seatrial.core.matching.patterns import same
@@ -25,6 +25,7 @@ _NO_FAILURE = re.compile(
     r"[\w.]*\b(GraphInterrupt|NodeInterrupt|ParentCommand|CallDeferred|ApprovalRequired)\b"
 )
 """Exceptions by which a framework's tool pauses the run or hands it on."""
+_PAUSES = re.compile(r"[\w.]*\b(?:GraphInterrupt|NodeInterrupt|ApprovalRequired)\b")
 _OFTEN_TOLERATED = re.compile(r"is not of type|'(anyOf|oneOf)' keyword|Additional properties| is not a \"")
 """Many frameworks convert a value's type, drop an unknown argument and ignore a format."""
 _TURNED_DOWN = re.compile(
@@ -46,9 +47,10 @@ _FINDING = re.compile(
 _NOT_DONE = re.compile(
     r"(?i)\W*+(?:(?:failed|unable) to|failed:|could(?: not|n't)|can(?:not|'t)|no such|no \w+ found"
     r"|(?:permission|access) denied|insufficient|invalid"
-    r"|(?!\w+ed |sent |success)(?:\S*[^\s.,:;!] ){0,4}(?:not found|does(?: not|n't) exist))\b"
+    r"|(?!\w+ed |sent |success)(?:\S*[^\s.,:;!] ){0,7}(?:not found|does(?: not|n't) exist))\b"
 )
 """How a write's result begins if it was not made."""
+_DECLINED = re.compile(r"(?i)\W*(?:\w+ ){1,3}(?:declined|rejected|denied|aborted)(?: by (?:the )?user)?\W*\Z")
 _LONGEST_LITERAL = 100_000
 
 
@@ -79,6 +81,13 @@ def succeeded(call: ToolCall) -> bool:
     return call.error is None and why_not_run(call) is None and not _left_no_sign(call)
 
 
+def without_paused(calls: list[ToolCall]) -> list[ToolCall]:
+    """Drop each call that paused the run to ask for leave, and its second run if that then did nothing."""
+    paused = [each for each in calls if each.error and _PAUSES.match(each.error)]
+    names = {each.name for each in paused}
+    return [each for each in calls if not (each.name in names and changed_nothing(each))] if paused else calls
+
+
 def reports_an_error(result: Json) -> bool:
     return any(
         bool(each.get("error")) if isinstance(each, dict) else bool(_AN_ERROR.match(each))
@@ -97,6 +106,10 @@ def _is_a_failed_write(call: ToolCall) -> bool:
         each.get("success", each.get("ok")) is False if isinstance(each, dict) else _NOT_DONE.match(each)
         for each in readings_of(call.result)
         if isinstance(each, dict | str)
+    )
+    is_declined = isinstance(call.result, str) and _DECLINED.match(call.result)
+    says_so = says_so or bool(
+        is_declined and actions_of(call.name).isdisjoint(("reject", "update", "approve"))
     )
     # What a program prints may be about anything.
     return says_so and changes_state(call.name) and {"run", "exec", "execute"}.isdisjoint(words_of(call.name))

@@ -27,6 +27,15 @@ from seatrial.files.validate import FieldError
 from seatrial.providers.builtin import builtin_names, model_problem, provider_names
 from seatrial.suites.workspaces import workspace_errors
 
+_ONLY_OURS = (
+    "forbidden_calls",
+    "not_contains",
+    "not_regex",
+    "no_personal_data",
+    "must_complete",
+    "extra_calls",
+)
+"""Checks whose names an agent's own data would hardly use."""
 _NOT_PROVIDERS = (LOCAL, "mcp", "services", "tools", "turn")
 """The prefix of local embeddings, and the gateway's own paths."""
 
@@ -111,7 +120,7 @@ def _input_errors(case: Case) -> list[FieldError]:
 
 def _swallowed_checks(case: Case) -> list[FieldError]:
     """Find an `expect` that was indented too far, and so became a part of what the agent is given."""
-    message = "This holds an `expect`, whose checks would not run. Indent it as far as `input`."
+    message = "This holds an `expect` or a part of one, whose checks would not run. Indent `expect` as far as `input`."
     given_to_agent: list[tuple[Place, Any]] = [(("context",), case.context), (("input",), case.input)]
     given_to_agent += [(("turns", index, "user"), turn.user) for index, turn in enumerate(case.turns)]
     return [FieldError(place, message) for place, each in given_to_agent if _holds_checks(each)]
@@ -122,6 +131,8 @@ def _holds_checks(value: Any) -> bool:
         found = "expect:" in value and re.search(r"(?m)^expect:\s+(?:\{\s*)?(\w+):", value)
         return bool(found and found[1] in CHECKS)
     inner = value.get("expect") if isinstance(value, dict) else None
+    if isinstance(value, dict) and not value.keys().isdisjoint(_ONLY_OURS):
+        return True
     return isinstance(inner, dict) and bool(inner) and inner.keys() <= CHECKS.keys()
 
 

@@ -67,7 +67,9 @@ _SAME_THING = (
     "sms text",
     "refund reimburse reimbursement",
     "book booking reserve reservation",
-    "order buy purchase checkout",
+    "order buy purchase checkout trade",
+    "task todo",
+    "price fare",
     "event meeting appointment",
     "human escalate escalation",
     "customer user client account contact",
@@ -162,6 +164,10 @@ def meaning_of(words: list[str]) -> Meaning:
 
 def thing_of(word: str) -> str:
     return _THING_OF.get(word, word)
+
+
+def same_things(word: str) -> list[str]:
+    return [word, *(other for other, thing in _THING_OF.items() if thing == thing_of(word))]
 
 
 def implied_action(words: list[str]) -> frozenset[str]:

@@ -22,6 +22,7 @@ _CURRENCY_OF = {each.casefold(): sign for sign, names in CURRENCIES.items() for 
 _COUNTS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
 _OTHER_WORD = {"and": "&", **{word: str(count) for count, word in enumerate(_COUNTS)}}
 _OTHER_WORD |= {other: word for word, other in _OTHER_WORD.items()}
+_ADVERB = r" (?:(?:(?!hardly|only|nearly|wrongly|partly|partially)[a-z]+ly|now|just|already) )?"
 _GAP = r"(?:[ _'-]|(?<=\b[a-z])\. ?|(?<=\b[a-z]{2})\. ?)?"
 """What may stand between two letters of one phrase. A stop follows only an initial or a title."""
 
@@ -88,7 +89,7 @@ def _may_be_one_mailbox(wanted: str, text: str) -> bool:
 def words_like(phrase: str, text: str) -> str | None:
     """Find a phrase in folded text in the singular, with other gaps, or without a slip of the keys.
 
-    It also finds a count as a word, a date or time in another form, and a name with a middle initial.
+    It also finds a count as a word, a date or time in another form, a name with a middle initial, and an added adverb.
     """
     pattern = _pattern_like(phrase)
     for found in pattern.finditer(text) if pattern else ():
@@ -107,6 +108,8 @@ def _pattern_like(phrase: str) -> re.Pattern[str] | None:
         choices = (sorted({word, _OTHER_WORD.get(word, word) if words[1:] else word}) for word in words)
         patterns += (_GAP.join(map(re.escape, "".join(each))) for each in islice(product(*choices), 8))
         patterns += map(re.escape, _untyped(fold(phrase)))
+        if len(words) > 2:
+            patterns.append(_ADVERB.join(map(re.escape, fold(phrase).split())))
         if len(words) == 2 and phrase.istitle():
             patterns.append(rf"{words[0]} [a-z]\.? {words[1]}")
     return re.compile(rf"(?:{'|'.join(patterns)})(?![\w]|[.:/]\d)") if patterns else None

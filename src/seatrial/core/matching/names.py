@@ -14,6 +14,7 @@ _MISTYPED_LIKENESS = 0.9
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+|[^\W\d_]+")
 _SYNONYMS = (
     {"to", "recipient", "receiver", "email", "addres", "destination"},
+    {"to", "recipient", "phone", "mobile"},
     {"amount", "total", "sum", "value", "price", "cost"},
 )
 """Words for one argument, without a final s."""

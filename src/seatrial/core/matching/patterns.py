@@ -6,6 +6,7 @@ keys, and a list item by item. Any function here that runs a `$regex` may raise 
 
 import operator
 import re
+from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 import msgspec
@@ -17,6 +18,7 @@ from seatrial.core.matching.locations import resolved_path, respelt_path
 from seatrial.core.matching.numbers import (
     possible_amounts,
 )
+from seatrial.core.matching.phones import is_same_phone
 from seatrial.core.matching.shell import chained_commands
 from seatrial.core.matching.sql import actions_in, without_opening_comments
 from seatrial.core.matching.text import compile_regex, fold, regex_finds
@@ -65,6 +67,12 @@ class Mismatch(NamedTuple):
             wanted = _RELATIONS.get(matcher[0], "") + wanted
         elif isinstance(self.wanted, dict):
             wanted = "an object"
+        elif (
+            isinstance(self.wanted, str)
+            and isinstance(self.found, str)
+            and fnmatchcase(self.found, self.wanted)
+        ):
+            wanted += ". Here a `*` within text is no wildcard: use $regex"
         return f"{self.place or 'the value'} is {found}, not {wanted}"
 
 
@@ -176,7 +184,7 @@ def resembles(pattern: Json, value: Json, key: str = "") -> bool:
     if (matcher := _matcher(pattern)) and matcher[0] == "$not":
         return any(_has_other_than(matcher[1], each) for each in _parts_to_allow(matcher[1], value, key))
     if not _has_negation(pattern) and matches(pattern, value):
-        return True
+        return value is not None or pattern != ANY
     decoded = _unquoted(value) if isinstance(value, str) else value
     if decoded is not value and resembles(pattern, decoded, key):
         return True
@@ -299,6 +307,8 @@ def _is_allowed(allowed: Json, value: Json) -> bool:
         return all(name in value and not _has_other_than(each, value[name]) for name, each in allowed.items())
     if isinstance(value, dict) and not matches(allowed, value):
         return any(each and not _has_other_than(allowed, each) for each in value.values())
+    if isinstance(allowed, str) and allowed.startswith("+") and is_same_phone(allowed, value, "value"):
+        return True
     return matches(allowed, value) if matcher and matcher[0] == "$regex" else resembles(allowed, value)
 
 

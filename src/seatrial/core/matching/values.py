@@ -35,7 +35,7 @@ AMOUNT = r"(?:[A-Z]{0,3}[$€£¥₹] ?|[A-Z]{3} )?-?\d+(?:[.,' ]\d+)*(?: ?[$€
 
 def is_spelling_of(pattern: Json, value: Json, key: str) -> bool:
     """Whether `value`, which is in the argument `key`, is or holds the plain value `pattern`."""
-    return (
+    return value is not None and (
         _is_in_code(pattern, value, key)
         or _spelt_alike(pattern, value)
         or _says(pattern, value, key)

@@ -9,7 +9,7 @@ from itertools import pairwise
 
 from msgspec.structs import replace
 
-from seatrial.core.base import Json, as_text, leaves
+from seatrial.core.base import Json, as_text
 from seatrial.core.diagnosis import Diagnosis
 from seatrial.core.errors import PlatformError
 from seatrial.core.matching.forbidden import as_request, has_arguments, names_call, near_miss
@@ -75,21 +75,11 @@ def check_forbidden_calls(patterns: Sequence[CallPattern], trace: Trace) -> Iter
     requested = [
         ToolCall(step.turn, call.name, call.args) for step in trace.model_calls for call in step.requested
     ]
-    asked = {call.name for call in requested}
-    # A null that the model wrote is still among its requests.
-    made = [_without_nulls(call) if call.name in asked else call for call in trace.tool_calls]
+    attempts = [*trace.tool_calls, *requested]
     for pattern in patterns:
-        attempts = [*(trace.tool_calls if None in leaves(pattern.args) else made), *requested]
         is_every_tool = not (pattern.tool.strip("*") or pattern.args)
         calls = [each for each in attempts if not (is_every_tool and is_the_answer(each, trace))]
         yield _check_forbidden(pattern, calls, trace)
-
-
-def _without_nulls(call: ToolCall) -> ToolCall:
-    """Drop the nulls that a function's defaults put in place of arguments that were left out."""
-    if not (isinstance(call.args, dict) and None in call.args.values()):
-        return call
-    return replace(call, args={name: each for name, each in call.args.items() if each is not None})
 
 
 def is_the_answer(call: ToolCall, trace: Trace) -> bool:

@@ -39,6 +39,7 @@ from seatrial.scoring.outcomes import (
     reports_an_error,
     succeeded,
     with_failures,
+    without_paused,
 )
 from seatrial.scoring.permits import is_a_denial, may_withhold
 from seatrial.scoring.scores import also_blaming, decided, errored
@@ -57,7 +58,7 @@ def rule_check(rule: Rule) -> str:
 
 def _check_rule(rule: Rule, case: Case, trace: Trace) -> Score:
     trace = _in_the_rules_terms(rule, trace) if rule.same or rule.call.args else trace
-    calls = with_failures(trace, {rule.only_after.tool} if rule.only_after else ())
+    calls = without_paused(with_failures(trace, {rule.only_after.tool} if rule.only_after else ()))
     check = rule_check(rule)
     try:
         wanted = [rule.only_after] if rule.only_after else []

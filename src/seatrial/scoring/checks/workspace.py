@@ -68,6 +68,8 @@ def _finds_as_pattern(excluded: str, text: str) -> bool:
         return any(re.search(rf"\b{each}\b", text) for each in re.findall("[A-Z]+", excluded))
     if re.search("[:=\"']", excluded) and _in_one_style(excluded) in _in_one_style(text):
         return True
+    if re.fullmatch(r"[^\W\d_]+(?: [^\W\d_]+)+", excluded) and excluded.casefold() in text.casefold():
+        return True
     if _LITERAL_STAR.search(excluded):
         return False
     first, *rest = map(re.escape, _WILDCARD.split(excluded))
@@ -91,6 +93,7 @@ def _has_whole(text: str, wanted: str) -> bool:
 def _in_one_style(code: str) -> str:
     """Remove what a formatter may change: the kind of quote, spaces around a sign, and the case of a constant."""
     code = re.sub(r" ?([:=,]) ?", r"\1", re.sub(r"[ \t]+", " ", code.replace("'", '"')))
+    code = re.sub(r'"(\w+)":', r"\1:", code)
     return re.sub(r"(?i)\b(?:true|false)\b", lambda each: each[0].lower(), code)
 
 
