@@ -230,3 +230,9 @@ def test_a_check_with_nothing_after_its_key_is_refused(project):
 def load_earlier(project):
     """The change that puts a suite right is still compared with the commit before it."""
     return LocalProject(project.folder).load_suite(project.folder / "suite.yaml", None, earlier=True)
+
+
+def test_an_error_written_on_a_tool_is_shown_its_place(project):
+    text = "name: s\ntools: {pay: {error: down}}\ncases: [{id: a, input: b, expect: {calls: [pay]}}]"
+    with pytest.raises(InputError, match=r"responses: \[\{error: \.\.\.\}\]"):
+        load_suite(project.write("suite.yaml", text))

@@ -337,7 +337,14 @@ def _unknown_key(key: Any, kind: types.StructType) -> list[FieldError]:
     )
     # The key that is most like `not_contains` is its opposite.
     meant = "excludes" if key in ("not_contains", "not_regex") and "excludes" in keys else str(key).lower()
-    fix = next(homes, "") or did_you_mean(meant, keys) or f" The keys are {', '.join(keys)}."
+    lists = (
+        f" Or write `{field.encode_name}: [{{{key}: ...}}]`."
+        for field in fields
+        if isinstance(field.type, _LISTS)
+        and isinstance(field.type.item_type, types.StructType)
+        and key in field.type.item_type.cls.__struct_encode_fields__
+    )
+    fix = next(homes, "") or did_you_mean(meant, keys) or f" The keys are {', '.join(keys)}.{next(lists, '')}"
     return [FieldError((key,), f"Unknown key {shown(key)}.{fix}")]
 
 
