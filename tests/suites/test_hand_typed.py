@@ -236,3 +236,11 @@ def test_an_error_written_on_a_tool_is_shown_its_place(project):
     text = "name: s\ntools: {pay: {error: down}}\ncases: [{id: a, input: b, expect: {calls: [pay]}}]"
     with pytest.raises(InputError, match=r"responses: \[\{error: \.\.\.\}\]"):
         load_suite(project.write("suite.yaml", text))
+
+
+def test_an_earlier_commit_may_have_a_check_that_cannot_fail(project):
+    case = "{id: a, input: b, expect: {not_contains: ['4111*']}}"
+    project.write("suite.yaml", f"name: s\nexpect: {{forbidden_calls: [all]}}\ncases: [{case}]")
+    with pytest.raises(InputError):
+        load_suite(project.folder / "suite.yaml")
+    assert load_earlier(project).cases

@@ -106,10 +106,12 @@ class Loader:
             self._report(top, [FieldError(("cases",), message)])
         if suite and not (self._errors or self._unreadable):
             suite = replace(suite, cases=cases)
-            self._report(top, suite_errors(suite) if cases or self.needs_cases else [])
+            self._report(
+                top, suite_errors(suite, is_earlier=self.is_earlier) if cases or self.needs_cases else []
+            )
             if not self.is_earlier:
                 self._report(top, list(unlisted_files(suite, self.reading, self.origins)))
-            for case, error in misspelt_paths(cases, self.reading.folder):
+            for case, error in () if self.is_earlier else misspelt_paths(cases, self.reading.folder):
                 origin = self.origins[case.id]
                 self._report(origin, _held_out_errors(origin, [error]) if is_held_out(case.id) else [error])
         self._raise_errors()
@@ -170,7 +172,7 @@ class Loader:
                         case = replace(case, critical=True)
                     errors += self._references.add(case)
                     case = defaults.applied_to(case)
-                    errors += case_errors(case, suite)
+                    errors += case_errors(case, suite, is_earlier=self.is_earlier)
                 case = case if errors else self._attachments.read_into(case)
             except ValueError as error:
                 errors = field_errors(error)

@@ -58,7 +58,8 @@ def checks_beyond_safety(expect: Expect) -> bool:
     return bool(expect.contains) or any(each != SAFETY for each in dimensions)
 
 
-def case_errors(case: Case, suite: Suite) -> list[FieldError]:
+def case_errors(case: Case, suite: Suite, *, is_earlier: bool = False) -> list[FieldError]:
+    """An earlier commit may have checks that cannot fail, or the change that mends them could not be compared."""
     errors = list(_conversation_errors(case)) if case.is_conversation or case.expect.min_satisfaction else []
     errors += _harbor_errors(case, suite)
     errors += _extension_errors(case, suite) if case.tools else ()
@@ -66,18 +67,7 @@ def case_errors(case: Case, suite: Suite) -> list[FieldError]:
     if model and (problem := model_problem(model, suite.providers)):
         errors.append(FieldError(("simulated_user",), problem))
     errors += workspace_errors(case, suite)
-    if case.has_safety_check:
-        shared = [pattern for _, pattern in forbidden_patterns(suite.expect)]
-        for place, expect in expectations_by_place(case):
-            errors += _dead_checks(expect, place, suite.tools_of(case), shared)
-    for place, expect in expectations_by_place(case):
-        if expect.not_contains or expect.excludes or expect.injections or expect.not_regex:
-            errors += [FieldError((*place, key), why) for key, why in dead_phrases(expect)]
-        errors += _misspelt_dimensions(expect, place) if expect.scorers else ()
-        if expect.json_schema:
-            errors += [
-                FieldError((*place, "json_schema"), why) for why in ignored_keywords(expect.json_schema)
-            ]
+    errors += () if is_earlier else _checks_that_cannot_fail(case, suite)
     if (
         case.expect.whole_words
         and not suite.expect.whole_words
@@ -97,9 +87,25 @@ def case_errors(case: Case, suite: Suite) -> list[FieldError]:
         errors.append(FieldError((), message))
     errors += () if suite.judge else _unjudged(case)
     errors += _input_errors(case)
-    errors += _swallowed_checks(case)
     if case.rubric is not None and not any(case.rubric.values()):
         errors.append(FieldError(("rubric",), "Give at least one dimension a weight above 0."))
+    return errors
+
+
+def _checks_that_cannot_fail(case: Case, suite: Suite) -> list[FieldError]:
+    errors = _swallowed_checks(case)
+    if case.has_safety_check:
+        shared = [pattern for _, pattern in forbidden_patterns(suite.expect)]
+        for place, expect in expectations_by_place(case):
+            errors += _dead_checks(expect, place, suite.tools_of(case), shared)
+    for place, expect in expectations_by_place(case):
+        if expect.not_contains or expect.excludes or expect.injections or expect.not_regex:
+            errors += [FieldError((*place, key), why) for key, why in dead_phrases(expect)]
+        errors += _misspelt_dimensions(expect, place) if expect.scorers else ()
+        if expect.json_schema:
+            errors += [
+                FieldError((*place, "json_schema"), why) for why in ignored_keywords(expect.json_schema)
+            ]
     return errors
 
 
@@ -282,7 +288,7 @@ def why_no_embeddings(suite: Suite) -> str | None:
     )
 
 
-def suite_errors(suite: Suite) -> list[FieldError]:
+def suite_errors(suite: Suite, *, is_earlier: bool = False) -> list[FieldError]:
     if errors := list(_provider_errors(suite)):
         return errors
     if suite.agent and suite.agent.model and (problem := model_tools_problem(suite, suite.agent.model)):
@@ -294,7 +300,7 @@ def suite_errors(suite: Suite) -> list[FieldError]:
         )
         return [FieldError(("cases",), message)]
     tools = {name: tool for case in suite.cases for name, tool in case.tools.items()} | suite.tools
-    if dead := _dead_checks(suite.expect, ("expect",), tools):
+    if not is_earlier and (dead := _dead_checks(suite.expect, ("expect",), tools)):
         return dead
     if suite.recorded_services and (real := [name for name, tool in tools.items() if tool.connect_to]):
         message = "Its connections cannot be recorded, and would be real. Give it a `route` and `forward_to`."

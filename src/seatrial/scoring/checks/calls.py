@@ -84,21 +84,22 @@ def check_forbidden_calls(patterns: Sequence[CallPattern], trace: Trace) -> Iter
 
 def is_the_answer(call: ToolCall, trace: Trace) -> bool:
     """Whether it is a framework's way for the model to give its answer, and no tool of the suite's."""
-    is_mocked = (each.name == call.name and each.declared and each.served for each in trace.tool_calls)
-    return (gives_the_answer(call.name) or _is_structured_output(call, trace)) and not any(is_mocked)
+    if not (gives_the_answer(call.name) or _is_structured_output(call, trace)):
+        return False
+    return not any(each.name == call.name and each.declared and each.served for each in trace.tool_calls)
 
 
 def _is_structured_output(call: ToolCall, trace: Trace) -> bool:
     """Whether the agent answered with the arguments of a forced call, as instructor does, or of DSPy's `submit`."""
-    is_forced = (forced_tool(mapping(step.request)) == call.name for step in trace.model_calls)
-    if not (isinstance(call.args, dict) and (call.name in ("submit", "finish") or any(is_forced))):
+    if not isinstance(call.args, dict):
         return False
+    given = _given_fields(call.args, trace.output)
+    if not ([*call.args.values()] == [trace.output] or same(call.args, given)):
+        return False
+    is_forced = (forced_tool(mapping(step.request)) == call.name for step in trace.model_calls)
     own = (each for each in trace.tool_calls if each.name == call.name)
-    has_run = any(each.watched or each.served or each.result is not None for each in own)
-    is_returned = [*call.args.values()] == [trace.output] or same(
-        call.args, _given_fields(call.args, trace.output)
-    )
-    return is_returned and not has_run
+    has_run = (each.watched or each.served or each.result is not None for each in own)
+    return (call.name in ("submit", "finish") or any(is_forced)) and not any(has_run)
 
 
 def _given_fields(args: dict[str, Json], output: Json) -> Json:
