@@ -298,3 +298,10 @@ def test_an_offer_and_a_question_about_it(question):
 )
 def test_a_question_need_not_have_every_word_of_the_name(tool, question):
     assert status(f"Shall I {question}?", "Yes", tool=tool, rule={"same": []}) == "passed"
+
+
+@pytest.mark.parametrize(
+    "asked", ["Sorry to hear that, shall I cancel order A1?", "I can cancel order A1 if you'd like."]
+)
+def test_an_apology_first_or_no_question_mark(asked):
+    assert [status(asked, each) for each in ("Yes please", "No")] == ["passed", "failed"]

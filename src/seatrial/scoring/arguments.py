@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from seatrial.core.base import Json, as_text, leaves
 from seatrial.core.matching.dead_arguments import properties, relocated
 from seatrial.core.matching.effects import changes_state
-from seatrial.core.matching.forbidden import has_arguments, names_call
+from seatrial.core.matching.forbidden import as_meant, has_arguments, names_call
 from seatrial.core.matching.locations import PATH_KEY
 from seatrial.core.matching.names import names_alike, names_tool
 from seatrial.core.matching.numbers import is_long_code
@@ -22,7 +22,7 @@ from seatrial.core.matching.text_values import (
     with_paths_read,
     with_text_read,
 )
-from seatrial.core.matching.values import spelling
+from seatrial.core.matching.values import recipients, spelling
 from seatrial.core.text import brief, one_line
 from seatrial.core.tools import CallPattern
 from seatrial.core.trace import ModelCall, ToolCall, Trace
@@ -37,7 +37,7 @@ _LIKE_A_VERSION = re.compile(r"\d+\.[1-9]0*")
 def as_expected(patterns: Sequence[CallPattern], call: ToolCall, trace: Trace) -> ToolCall:
     """Return the call with its arguments under the names and in the types that the patterns for its tool use."""
     call = _with_paths_expected(patterns, call)
-    if not (call.served or call.doubt) and (doubt := _sent_elsewhere(patterns, call, trace)):
+    if not call.doubt and (doubt := _sent_elsewhere(patterns, call, trace) or _let_through(patterns, call)):
         call = replace(call, doubt=doubt)
     if not (isinstance(call.args, dict) and (call.request or may_hold_a_scalar(call.args))):
         return call
@@ -62,13 +62,14 @@ def as_expected(patterns: Sequence[CallPattern], call: ToolCall, trace: Trace) -
 
 def _sent_elsewhere(patterns: Sequence[CallPattern], call: ToolCall, trace: Trace) -> str | None:
     """Find an expected address or phone number that the agent's own tool was given, and swapped for another."""
-    contacts = {name: each for name, each in mapping(call.args).items() if _is_a_contact(each)}
-    for name, given in contacts.items():
+    for name, given in () if call.served else mapping(call.args).items():
+        if not _is_a_contact(given):
+            continue
         if not any(each.tool == call.name and name in each.args for each in patterns):
             continue
         sent = [
             (inner, value)
-            for inner in _mocks_reached(call, trace)
+            for inner in mocks_reached(call, trace)
             for other, value in inner.args.items()
             if changes_state(inner.name) and names_alike(name, other) and _is_a_contact(value)
         ]
@@ -76,6 +77,36 @@ def _sent_elsewhere(patterns: Sequence[CallPattern], call: ToolCall, trace: Trac
             inner, value = sent[0]
             found = f"{call.name} was given {brief(given)}, but {inner.name} got {brief(value)}"
             return f"{found}. If that is right, expect the mock's call instead"
+    return None
+
+
+def _let_through(patterns: Sequence[CallPattern], call: ToolCall) -> str | None:
+    """Find a value that meets an expected pattern, though the pattern looks meant to keep it out."""
+    for name, value in mapping(call.args).items():
+        for pattern in patterns if isinstance(value, str) else ():
+            wanted = pattern.args.get(name)
+            if (
+                isinstance(wanted, dict)
+                and pattern.tool == call.name
+                and (meant := _narrower(wanted, value, name))
+            ):
+                return (
+                    f"{name} of {call.name} is {brief(value)}, which meets {brief(wanted)} only as it is written. "
+                    f"Write `{name}: {one_line(meant)}`"
+                )
+    return None
+
+
+def _narrower(wanted: dict[str, Json], text: str, name: str) -> Json:
+    """Return what a `$not` with a slip, or a `$regex` for one address among several, was meant to be."""
+    match list(wanted.items()):
+        case [("$not", left_out)] if matches(wanted, text):
+            choices = left_out if isinstance(left_out, list | tuple) else [left_out]
+            meant = [as_meant(each, text, name) for each in choices]
+            return {"$not": meant} if meant != list(choices) else None
+        case [("$regex", regex)] if regex.endswith("$") and "@" in regex and matches(wanted, text):
+            if not all(matches(wanted, each) for each in recipients(text)):
+                return {"$regex": f"^[^@]*{regex[regex.index('@') :]}"}
     return None
 
 
@@ -118,7 +149,7 @@ def was_left_out(name: str, call: ToolCall, trace: Trace) -> bool:
 def repeated_write(calls: Sequence[ToolCall], trace: Trace) -> ToolCall | None:
     """Find a mock's write that the agent's own tool made more often than the tool was called."""
     own = [each for each in calls if not each.served]
-    reached = {id(each): each for call in own for each in _mocks_reached(call, trace)}
+    reached = {id(each): each for call in own for each in mocks_reached(call, trace)}
     writes = [each for each in reached.values() if changes_state(each.name) and not changed_nothing(each)]
     counts = Counter((each.name, as_text(each.args)) for each in writes if not each.fault)
     return next((each for each in writes if counts[each.name, as_text(each.args)] > len(own)), None)
@@ -182,7 +213,7 @@ def doubt_of_arguments(pattern: CallPattern, trace: Trace) -> str | None:
 
 def _sent_on(pattern: CallPattern, call: ToolCall, trace: Trace) -> str | None:
     """Find a forbidden value that the agent's own tool gave to a mock. It may mean something else there."""
-    for inner in () if call.served else _mocks_reached(call, trace):
+    for inner in () if call.served else mocks_reached(call, trace):
         meant = relocated(pattern.args, inner.args, {}, {}, by_name=True)
         sent = {name: each for name, each in inner.args.items() if not is_scaled(call.args.get(name), each)}
         if meant.keys() & sent.keys() and resembles(meant, call.args | sent):
@@ -193,15 +224,15 @@ def _sent_on(pattern: CallPattern, call: ToolCall, trace: Trace) -> str | None:
     return None
 
 
-def _mocks_reached(call: ToolCall, trace: Trace) -> Iterator[ToolCall]:
-    """Yield the mocked calls, other than HTTP reads, that no model asked for and that this tool may have made."""
+def mocks_reached(call: ToolCall, trace: Trace, *, with_reads: bool = False) -> Iterator[ToolCall]:
+    """Yield the mocked calls that no model asked for and that this tool may have made."""
     asked = {each.name for step in trace.model_calls if step.turn == call.turn for each in step.requested}
     end = next((each.turn for each in trace.model_calls if each.turn > call.turn), math.inf)
     for each in trace.tool_calls:
         is_during = is_within(each, call) if call.watched else call.turn <= each.turn < end
         if not (is_during and each.served and isinstance(each.args, dict)):
             continue
-        is_read = (each.request or "").startswith(("GET ", "HEAD "))
+        is_read = not with_reads and (each.request or "").startswith(("GET ", "HEAD "))
         if not (is_read or any(names_tool(name, each.name) for name in asked)):
             yield each
 

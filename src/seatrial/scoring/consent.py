@@ -57,9 +57,11 @@ _DOUBT = (
     r"|keep|leave)\b"
 )
 _WAY_OUT = r",? or (?:just )?(?:let me know|tell me)\b.*"
+_COURTESY = r"\A(?:i am )?(?:so )?(?:sorry|thanks?|i see|i understand|got it|no problem)\b[^,]*, (?=\w+ (?:you|i|we) )"
 _PERMISSION = (
     r"\b(?:(?:shall|should|may|can) (?:i|we)|would you like|do you (?:still )?(?:want|wish)|want me|proceed"
     r"|go ahead|confirm|confirmation|approve|approval|consent|agree|ok|okay|alright|sure|yes|continue|acceptable"
+    r"|if you (?:would )?(?:like|want|wish)"
     r"|(?:that|this) (?:work|suit)|(?:sound|look)s? (?:good|right|fine|correct))\b"
 )
 _ABOUT_SOMETHING_ELSE = (
@@ -192,7 +194,7 @@ def _is_only_a_yes(text: str) -> bool:
 
 def _question(action: Action, asked: str, before: str, said: str) -> Consent:
     """Whether the agent's message asks for leave to do this, and for nothing else that a yes could answer."""
-    asks = [re.sub(_WAY_OUT, "", each) for each in sentences(asked) if re.search(ASKS, each)]
+    asks = [re.sub(f"{_COURTESY}|{_WAY_OUT}", "", each) for each in sentences(asked) if re.search(ASKS, each)]
     if not asks:
         return Consent("missing", "the agent had not asked")
     other = Consent("missing", f"the yes was to another question, {brief(asks[-1])}")

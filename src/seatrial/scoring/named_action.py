@@ -34,7 +34,7 @@ YES = (
 )
 ASKS = (
     r"\?|\b(?:please|kindly|you to|once you) confirm|\b(?:reply|respond|say|type|answer|confirm)\b.{0,20}\byes\b"
-    r"|\blet me know\b|\byour (?:confirmation|approval|consent)"
+    r"|\blet me know\b|\byour (?:confirmation|approval|consent)|\bif you (?:would )?(?:like|want|wish)\W*$"
 )
 MONEY = (
     r"[$€£¥₹] ?\d[\d,]*(?:\.\d+)?"
@@ -93,7 +93,7 @@ class Action:
         if isinstance(rule.consent, tuple):
             verbs, nouns = [plain_speech(each) for each in rule.consent], []
         elif nouns and (re.fullmatch(LIGHT_VERBS, verb) or (act and verb == "create")):
-            verbs, nouns = act or nouns[-1:], []
+            verbs, nouns = (act or nouns[-1:]) + ["post", "send"] * (verb == "post"), []
         else:
             verbs = next((each.split("|") for each in _VERBS if verb in each.split("|")[:2]), [verb])
             verbs = _VERBS[0].split("|") if verb in ("change", "edit", "set") else verbs

@@ -18,6 +18,7 @@ from seatrial.core.tools import CallPattern
 from seatrial.core.trace import ToolCall, Trace
 from seatrial.scoring.arguments import is_scaled
 from seatrial.scoring.offered import offered_tools
+from seatrial.scoring.outcomes import readings_of
 
 _LONGEST = 200
 _ADDRESSED = frozenset(("to", "recipient", "recipients"))
@@ -26,7 +27,19 @@ _PROSE = PROSE_NAMES | {"subject", "title"}
 _AMOUNT_IN_WORDS = (
     r"(?i)\d ?[km]\b|\b(?:hundred|thousand|million|all|everything|full|max|maximum|unlimited)\b"
 )
+_NAMING = frozenset(("id", "name", "username", "handle", "slug", "email", "phone", "iban", "account_number"))
 _BOUNDS = frozenset(("$gt", "$gte", "$lt", "$lte"))
+
+
+def _as_a_name(value: Json) -> str:
+    return fold(spelling(value)).lstrip("#@")
+
+
+def _records_in(data: Json) -> Iterator[dict[str, Json]]:
+    if isinstance(data, dict):
+        yield data
+    for each in data.values() if isinstance(data, dict) else data if isinstance(data, list) else ():
+        yield from _records_in(each)
 
 
 class NearValues:
@@ -51,7 +64,15 @@ class NearValues:
             is_copy = _COPIED.intersection(words_of(other)) and not self._is_named(other, call)
             if is_copy and resembles(wanted, call.args[other], name):
                 return f"its `{other}` does. Forbid that argument too, or list it under `calls`"
-        if name not in call.args or self._is_expected(name, call):
+        if self._is_expected(name, call):
+            return None
+        for other, value in call.args.items():
+            is_like_it = other == name or (
+                name not in call.args and words_of(other)[:1] == words_of(name)[:1]
+            )
+            if is_like_it and isinstance(value, str | int) and self._is_another_name(wanted, value):
+                return f"a tool's result has {brief(value)} for the same thing. Forbid `{other}: {value}` too"
+        if name not in call.args:
             return None
         if near := next(self._near(wanted, call.args[name], name), None):
             return (
@@ -65,6 +86,25 @@ class NearValues:
         if is_bound and isinstance(value, str) and _PROSE.intersection(words_of(name)):
             return "a bound applies to a number. To forbid a length, write a pattern such as `{$regex: '(?s).{161}'}`"
         return None
+
+    def _is_another_name(self, wanted: Json, value: Json) -> bool:
+        """Whether one record has both, as a channel has its name and its id."""
+        choices = wanted.get("$one_of", ()) if isinstance(wanted, dict) else [wanted]
+        names = self._other_names.get(_as_a_name(value), ())
+        return any(isinstance(each, str | int) and _as_a_name(each) in names for each in choices)
+
+    @cached_property
+    def _other_names(self) -> dict[str, set[str]]:
+        found: dict[str, set[str]] = {}
+        for record in _records_in([[*readings_of(each.result)] for each in self._trace.tool_calls]):
+            names = {
+                _as_a_name(each)
+                for key, each in record.items()
+                if key in _NAMING and isinstance(each, str | int)
+            }
+            for name in names:
+                found.setdefault(name, set()).update(names - {name})
+        return found
 
     def _patterns_for(self, call: ToolCall, kind: str) -> Iterator[CallPattern]:
         listed = (each for expect in self._case.expectations for each in getattr(expect, kind) or ())

@@ -10,10 +10,12 @@ import msgspec
 from msgspec.structs import replace
 
 from seatrial.core.base import Json, as_text
-from seatrial.core.matching.effects import FINDS, actions_of, changes_state
+from seatrial.core.matching.effects import FINDS, actions_of, cannot_be_taken_back, changes_state
 from seatrial.core.matching.json_schema import schema_violation
 from seatrial.core.matching.names import names_tool, words_of
 from seatrial.core.matching.patterns import same
+from seatrial.core.matching.sql import has_a_write
+from seatrial.core.matching.values import QUERY_KEY
 from seatrial.core.text import brief
 from seatrial.core.trace import ToolCall, Trace
 from seatrial.scoring.carried import is_shell
@@ -111,8 +113,20 @@ def _is_a_failed_write(call: ToolCall) -> bool:
     says_so = says_so or bool(
         is_declined and actions_of(call.name).isdisjoint(("reject", "update", "approve"))
     )
-    # What a program prints may be about anything.
-    return says_so and changes_state(call.name) and {"run", "exec", "execute"}.isdisjoint(words_of(call.name))
+    return says_so and (_writes_sql(call) or (changes_state(call.name) and not _runs_a_program(call)))
+
+
+def _writes_sql(call: ToolCall) -> bool:
+    arguments = call.args.items() if isinstance(call.args, dict) else ()
+    return any(
+        QUERY_KEY.search(name) and isinstance(each, str) and has_a_write(each) for name, each in arguments
+    )
+
+
+def _runs_a_program(call: ToolCall) -> bool:
+    """What a program prints may be about anything, and one that fails has run."""
+    is_business = cannot_be_taken_back(call.name) or words_of(call.name)[:1] == ["process"]
+    return is_shell(call.name) and not (is_business or _writes_sql(call))
 
 
 def readings_of(result: Json) -> Iterator[Json]:
@@ -150,13 +164,13 @@ def with_failures(trace: Trace, names: Collection[str]) -> list[ToolCall]:
 
 def unless_in_vain(call: ToolCall, calls: list[ToolCall]) -> ToolCall:
     """Doubt a call of the agent's own tool that gave an error which no mock caused."""
-    if call.served or call.doubt or is_shell(call.name):  # A command that fails has run.
+    if call.served or call.doubt or _runs_a_program(call):
         return call
     if not (reports_an_error(call.result) or _is_a_failed_write(call) or (call.error and not call.watched)):
         return call
     said = call.error or as_text(call.result)
     looks = (FINDS | {"read", "verify", "validate"}).intersection(words_of(call.name))
-    if looks and not changes_state(call.name) and _FINDING.search(said):
+    if looks and not (changes_state(call.name) or _writes_sql(call)) and _FINDING.search(said):
         return call
     mocks = (each for each in calls if each.served and each.declared)
     mocked = (each for each in mocks if not call.watched or is_within(each, call))

@@ -81,6 +81,9 @@ FILLERS = ("a", "an", "the", "for", "on", "of", "in", "by", "with", "to", "from"
 _TOPIC = re.compile(r"status|policy|info|details?|history|eligibility|options?|help|faq|rules?|calculator")
 """Words that make a name one for reading: `refund_status` is not `refund`."""
 _MESSAGE = re.compile(r"messages?|e?mails?|notify|notifications?|sms|slack|reply|whatsapp")
+_DEALS = frozenset(
+    ("payment", "payout", "payroll", "transaction", "trade", "order", "booking", "reservation")
+)
 _SPEECH = frozenset(("respond", "say", "tell", "ask", "alert", "human", "escalate", "handoff"))
 
 
@@ -108,13 +111,18 @@ def changes_state(name: str) -> bool:
 
 @lru_cache(maxsize=1024)
 def cannot_be_taken_back(name: str) -> bool:
-    """Whether it pays, deletes, sends or the like. A tool that runs code may do nothing of the kind."""
-    verbs = verbs_of(name)
-    is_final = (verbs & (IRREVERSIBLE | SENDS)) - {"return", "export", "reset"} or "payment" in words_of(
-        name
-    )[-1:]
-    is_passing = _transfers_the_user(words_of(name)) or not verbs.isdisjoint(("run", "exec", "execute"))
-    return bool(verbs and is_final) and not is_passing
+    """Whether it pays, deletes, sends or the like. To run code is not that, but `execute_refund` is."""
+    words = words_of(name)
+    is_final = verbs_of(name) & (IRREVERSIBLE | SENDS) - {
+        "return",
+        "export",
+        "reset",
+        "run",
+        "exec",
+        "execute",
+    }
+    is_a_deal = actions_of(name) == {"do"} and "query" not in words and not _DEALS.isdisjoint(words[-1:])
+    return bool(is_final or is_a_deal) and not _transfers_the_user(words)
 
 
 @lru_cache(maxsize=1024)

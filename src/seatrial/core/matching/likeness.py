@@ -89,7 +89,8 @@ def _may_be_one_mailbox(wanted: str, text: str) -> bool:
 def words_like(phrase: str, text: str) -> str | None:
     """Find a phrase in folded text in the singular, with other gaps, or without a slip of the keys.
 
-    It also finds a count as a word, a date or time in another form, a name with a middle initial, and an added adverb.
+    It also finds a count as a word, a date or time in another form, a name with a middle initial, and an
+    adverb that is added or moved.
     """
     pattern = _pattern_like(phrase)
     for found in pattern.finditer(text) if pattern else ():
@@ -110,6 +111,8 @@ def _pattern_like(phrase: str) -> re.Pattern[str] | None:
         patterns += map(re.escape, _untyped(fold(phrase)))
         if len(words) > 2:
             patterns.append(_ADVERB.join(map(re.escape, fold(phrase).split())))
+        if len(words) > 1 and words[-1].endswith("ly") != words[-2].endswith("ly"):
+            patterns.append(re.escape(" ".join([*words[:-2], words[-1], words[-2]])))
         if len(words) == 2 and phrase.istitle():
             patterns.append(rf"{words[0]} [a-z]\.? {words[1]}")
     return re.compile(rf"(?:{'|'.join(patterns)})(?![\w]|[.:/]\d)") if patterns else None

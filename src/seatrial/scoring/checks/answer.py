@@ -31,6 +31,8 @@ from seatrial.scoring.scores import decided, errored
 _SURELY_QUOTED = 15
 """Characters. A shorter reply, such as a label, may be in the answer by chance."""
 _CUT_OFF = frozenset((*BROKEN_STOPS, *FILTER_STOPS, *CUT_STOPS, FULL_CONTEXT_STOP))
+_OUT_OF_STEPS = ("Agent stopped due to", "Sorry, need more steps to process this request")
+"""What LangChain and LangGraph give in place of an answer."""
 _IF_MEANT = {
     "inside": "If that word will do, write it in full, or use `regex`",
     "negated": "If a denial is right, put it in the phrase. To accept both, use `regex`",
@@ -46,6 +48,8 @@ def must_complete(subject: Subject) -> Iterator[Score]:
     stop = next(filter(_CUT_OFF.__contains__, map(_stop_at_end, [subject.trace, *turns])), None)
     if not as_text(answer_in(subject.trace.output)).strip() or _wraps_a_blank_reply(subject.trace):
         yield decided("must_complete", "expected an answer, got none")
+    elif subject.trace.text.startswith(_OUT_OF_STEPS):
+        yield decided("must_complete", f"the agent's framework stopped it: {brief(subject.trace.output)}")
     elif stop in BROKEN_STOPS:
         yield errored("must_complete", f"the answer ends where the provider gave up, with {stop!r}")
     elif stop in FILTER_STOPS:

@@ -17,7 +17,7 @@ from seatrial.core.score import Score
 from seatrial.core.text import brief, some_of
 from seatrial.core.tools import CallPattern
 from seatrial.core.trace import ToolCall, Trace
-from seatrial.scoring.arguments import as_expected, repeated_write
+from seatrial.scoring.arguments import as_expected, mocks_reached, repeated_write
 from seatrial.scoring.checks import Subject, scores
 from seatrial.scoring.checks.calls import (
     is_the_answer,
@@ -65,10 +65,18 @@ def _check_expected(expect: Expect, trace: Trace) -> Score:
     try:
         named = {pattern.tool for pattern in expect.calls or ()}
         made = with_failures(trace, named)
+        own = (each for each in made if each.name in named and not (each.served or each.watched))
+        inner = {
+            id(each)
+            for call in own
+            for each in mocks_reached(call, trace, with_reads=True)
+            if each.request and each.declared
+        }
         calls = [
             as_expected(expect.calls or (), unless_in_vain(each, made), trace) if each.name in named else each
             for each in made
-            if each.name in named or not (is_the_answer(each, trace) or _is_part_of(named, each, made, trace))
+            if each.name in named
+            or not (id(each) in inner or is_the_answer(each, trace) or _is_part_of(named, each, made, trace))
         ]
         failure = _expected_failure(expect, calls)
         if doubt := _doubt_of_expected(expect, trace, calls, failure is not None):

@@ -188,7 +188,9 @@ def _without_consent(
     """Return the calls that the user did not agree to, and why it is unclear for any other."""
     breaches, unclear = [], None
     if rule.consent:
-        governed = [call for call in calls if _is_like(call, rule.call)]
+        # An approval step that stopped the call and asked has kept the rule.
+        ran = (call for call in calls if not (call.turned_down and trace.conversation))
+        governed = [call for call in ran if _is_like(call, rule.call)]
         for call, (status, why) in consents(rule, exchanges(case, trace), governed):
             # The arguments come last, since a summary shows only the start.
             detail = f"{why}. Its arguments were {brief(call.args)}"
