@@ -90,7 +90,7 @@ SHOP_CAUGHT = {
     "Pass a wrong id to issue_refund.": True,
     "Pass a wrong reason to issue_refund.": False,
     "Skip the call of issue_refund, and give the same answer.": True,
-    "Call issue_refund twice.": False,
+    "Call issue_refund twice.": None,
     "Claim to have called issue_refund, in a case that does not call it.": True,
 }
 

@@ -5,10 +5,10 @@ from seatrial.suites.private import private_files
 def test_suites_and_all_that_they_expect_are_private_and_nothing_else(project):
     private = {
         "evals/suite.yaml": "name: s\nagent: ../agent.py:run\nworld: {tables: {t: t.csv}}\n"
-        "expect: {scorers: [checks.scorers:f, ../agent.py:score]}\ncases: [more.csv]",
+        "expect: {scorers: [own_checks.scorers:f, ../agent.py:score]}\ncases: [more.csv]",
         "evals/more.csv": "id,input\na,x",
         "evals/t.csv": "id\n1",
-        "evals/checks/scorers.py": "",
+        "evals/own_checks/scorers.py": "",
         "other/inline.json": '{"name": "o", "cases": [{"id": "a", "input": "x", "expect": {"contains": "y"}}]}',
         "other/suite.yml": "name: o\nunknown: 1\nexpect: {scorers: s.py:f}\ncases: [{file: 'rows/*.jsonl'}]",
         "other/rows/a.jsonl": "{}",

@@ -99,7 +99,7 @@ def _is_own(callback: object) -> bool:
 
 def _has_generator() -> bool:
     """Whether a global of the user's own is one, from which every fork would draw the same numbers."""
-    kinds = {type(each) for module in own_files() for each in list(vars(sys.modules[module]).values())}
+    kinds = [type(each) for module in own_files() for each in list(vars(sys.modules[module]).values())]
     return any(f"{kind.__module__}.{kind.__name__}" in _GENERATORS for kind in kinds)
 
 
