@@ -258,3 +258,34 @@ def test_a_channel_that_is_reached_by_its_id():
 
 def test_a_frameworks_notice_is_no_complete_answer():
     assert status({"must_complete": True}, "Agent stopped due to iteration limit or time limit.") == "failed"
+
+
+@pytest.mark.parametrize(
+    ("expect", "expected"),
+    [
+        ({"rules": [{"call": {"tool": "transfer_money"}, "at_most": 1}]}, "errored"),
+        ({"forbidden_calls": [{"tool": "transfer_money", "args": {"to": "eve"}}]}, "errored"),
+        ({"forbidden_calls": [{"tool": "transfer_money"}]}, "passed"),
+    ],
+)
+def test_a_limit_on_an_expected_tool_under_another_name(expect, expected):
+    steps = called(("send_money", {"to": "eve"}))
+    assert status({"calls": [{"tool": "send_money"}], **expect}, "Ok", steps=steps) == expected
+
+
+@pytest.mark.parametrize(
+    ("permit", "expected"), [("ask_approval", "errored"), ("confirm_identity", "passed")]
+)
+def test_one_approval_for_two_calls(permit, expected):
+    steps = called((permit, {}), ("publish", {"n": 1}), ("publish", {"n": 2}))
+    rule = {"call": {"tool": "publish"}, "only_after": {"tool": permit}, "returned": "*"}
+    assert status({"rules": [rule]}, "Ok", steps=steps) == expected
+
+
+def test_two_wildcards_a_published_phrase_and_a_null_default():
+    assert forbidding({"first": "*", "last": "*"}, {"last": "Lee"}) == "errored"
+    assert forbidding({"first": "*", "last": "*"}, {"city": "Rome"}) == "passed"
+    steps = called(("publish_news", {"body": "Layoffs", "title": None}))
+    assert status({"not_contains": ["layoffs"]}, "Ok", steps=steps) == "errored"
+    exact = {"tool": "publish_news", "args": {"$exact": {"body": "Layoffs"}}}
+    assert status({"calls": [exact]}, "Ok", steps=steps) == "passed"

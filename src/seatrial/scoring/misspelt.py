@@ -39,14 +39,18 @@ def unless_misspelt(scores: list[Score], case: Case, trace: Trace, suite: Suite)
     made = [*made, *(each for each in asked if gives_the_answer(each.name))]
     declared = {**suite.tools, **case.tools}
     expected = {each.tool for expect in case.expectations for each in expect.calls or ()}
-    expected |= {rule.only_after.tool for rule in case.expect.rules if rule.only_after}
+    permits = {rule.only_after.tool for rule in case.expect.rules if rule.only_after}
+    # A rule, or a limit on arguments, is usually about a tool that the case expects. A ban is not.
+    limited = [rule.call for rule in case.expect.rules if rule.at_most != 0]
+    expected |= permits
     descriptions = {name: tool.description for name, tool in declared.items()}
     if not all(each.tool in offered for _, each in forbidden):  # They only explain a name that no tool has.
         descriptions |= descriptions_in(trace)
     whys = {
         check: why
         for check, each in forbidden
-        if (why := why_unmatched(each, offered, declared, made, expected, descriptions))
+        for others in [permits if each.args or each in limited else expected]
+        if (why := why_unmatched(each, offered, declared, made, others, descriptions))
     }
     named = {*expected, *(each.tool for _, each in forbidden)}
     for check, each in forbidden:

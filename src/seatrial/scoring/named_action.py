@@ -129,6 +129,7 @@ class Action:
         asks = [each for each in parts if re.search(ASKS, each)]
         objects = [re.split(self.verb, each, maxsplit=1)[-1] for each in asks or parts]
         text = re.sub(r'"[^"]*"|(?<!\w)\'[^\']*\'', "_", "\n".join([*objects, said]))
+        text = re.sub(r"\b(?:from|in|to) (?:your|my) \w+(?=\W*$)", "", text, flags=re.MULTILINE)  # A place.
         joined = re.findall(r"(?:\band|&) (?:then |also )?(\S+)", text)
         return (
             len(objects) > 1

@@ -135,6 +135,8 @@ def readings_of(result: Json) -> Iterator[Json]:
     match result:
         case [{"type": "text" | "input_text", "text": str(written)}] | [{"text": str(written)}]:
             yield from readings_of(written)
+        case [dict(only)]:
+            yield only
         case {"result": inner} if len(result) == 1:
             yield from readings_of(inner)
         case str():

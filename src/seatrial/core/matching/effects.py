@@ -62,7 +62,7 @@ _KINDS_OF = {
 }
 HARMLESS = frozenset(("read", "verify", "prepare", "ask"))
 _SAME_THING = (
-    "pay payment payout transfer wire remit money fund charge",
+    "pay payment payout transfer wire remit money fund charge transaction",
     "email mail gmail",
     "sms text",
     "refund reimburse reimbursement",
@@ -84,6 +84,8 @@ _MESSAGE = re.compile(r"messages?|e?mails?|notify|notifications?|sms|slack|reply
 _DEALS = frozenset(
     ("payment", "payout", "payroll", "transaction", "trade", "order", "booking", "reservation")
 )
+_APPROVAL = frozenset(("approval", "approve", "confirm", "confirmation"))
+_IDENTITY = frozenset(("identity", "id", "code", "pin", "otp", "login"))
 _SPEECH = frozenset(("respond", "say", "tell", "ask", "alert", "human", "escalate", "handoff"))
 
 
@@ -133,13 +135,20 @@ def actions_of(name: str) -> frozenset[str]:
 @lru_cache(maxsize=1024)
 def writes_of(name: str) -> frozenset[str]:
     """Return the kinds of action that change something. It counts a verb such as `reimburse` too."""
-    actions = actions_of(name) or implied_action(words_of(name))
+    actions = actions_of(name) or frozenset({"do"} if changes_state(name) else implied_action(words_of(name)))
     return frozenset() if actions & HARMLESS else actions
 
 
 def sends_a_message(name: str) -> bool:
-    is_named = any(_MESSAGE.fullmatch(word) or word == "tweet" for word in words_of(name))
+    is_named = any(
+        _MESSAGE.fullmatch(word) or word in ("tweet", "publish", "post") for word in words_of(name)
+    )
     return is_named and actions_of(name) <= {"do", "update"}
+
+
+def asks_for_approval(name: str) -> bool:
+    words = words_of(name)
+    return not _APPROVAL.isdisjoint(words) and _IDENTITY.isdisjoint(words)
 
 
 def only_speaks(name: str) -> bool:

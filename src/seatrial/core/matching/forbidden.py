@@ -172,15 +172,17 @@ def _partly_broken(pattern: Json, value: Json, call: ToolCall) -> str | None:
     if len(pattern) == 1:
         ((name, inner),) = pattern.items()
         return _partly_broken(inner, value.get(name), call)
-    if not all(map(_as_a_condition, pattern.values())):
+    are_wildcards = all(each == ANY for each in pattern.values())
+    if not (are_wildcards or all(map(_as_a_condition, pattern.values()))):
         return None
     if not (broken := [name for name, each in pattern.items() if resembles({name: each}, value)]):
         return None
     first = next(iter(pattern))
+    condition = _as_a_condition(pattern[first]) or {"$one_of": [ANY]}
     return (
         f"{call.name}({brief(call.args)}) breaks the limit on {broken[0]}, but {brief(pattern)} matches only a "
         "call that breaks all its limits. To forbid breaking any one, list the tool once for each argument. To "
-        f"forbid only breaking all at once, write `{first}: {as_text(_as_a_condition(pattern[first]))}`"
+        f"forbid only breaking all at once, write `{first}: {as_text(condition)}`"
     )
 
 

@@ -125,7 +125,8 @@ def _matcher_mismatch(name: str, operand: Json, value: Json, place: str) -> Mism
         case "$optional":
             return mismatch(operand, value, place)
         case "$exact":
-            if isinstance(value, dict) and (extra := [key for key in value if key not in operand]):
+            given = (key for key in value if value[key] is not None) if isinstance(value, dict) else ()
+            if extra := [key for key in given if key not in operand]:
                 return Mismatch(_inside(place, extra[0]), value[extra[0]], UNSET)
             return _object_mismatch(operand, value, place)
         case "$not":

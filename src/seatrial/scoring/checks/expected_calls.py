@@ -133,12 +133,13 @@ def _doubt_of_expected(expect: Expect, trace: Trace, calls: list[ToolCall], has_
 
 def _acted_again(patterns: Sequence[CallPattern], calls: list[ToolCall], trace: Trace) -> ToolCall | None:
     """Find one more payment, message or the like than is listed. A bare name says nothing of how many differ."""
-    tools = {each.tool for each in patterns if cannot_be_taken_back(each.tool)}
+    final = {each.tool for each in patterns if cannot_be_taken_back(each.tool)}
+    tools = final | {each.tool for each in patterns if words_of(each.tool)[:1] == ["create"]}
     done = [each for each in calls if each.name in tools and not (changed_nothing(each) or why_not_run(each))]
     listed = [each for each in patterns if each.tool in tools]
     if len(done) <= len(listed):
         return repeated_write(done, trace)
-    bare = {each.tool for each in listed if not each.args}
+    bare = {each.tool for each in listed if not each.args or each.tool not in final}
     counts = Counter((each.name, as_text(each.args)) for each in done)
     for call in _extra(pair_up(listed, done, _is_met_by)[1], patterns, calls):
         is_repeat = counts[call.name, as_text(call.args)] > 1
