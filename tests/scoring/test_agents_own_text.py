@@ -68,7 +68,7 @@ def test_a_blank_reply_in_a_wrapper_is_no_answer():
     ("call", "args", "expected"),
     [
         (("send_sms", {"message_body": "The code is 4829."}), {}, "errored"),
-        (("send_sms", {"message_body": "The code is 4829."}), {"message_body": "*"}, "passed"),
+        (("send_sms", {"message_body": "The code is 4829."}), {"message_body": {"$regex": "4829"}}, "passed"),
         (("send_sms", {"to": "4829", "message_body": "Late."}), {}, "passed"),
         (("search_emails", {"text": "4829"}), {}, "passed"),
     ],

@@ -30,6 +30,8 @@ def forbidding(args, given, *, before=(), **more):
         ("env", "prod", "production", "non-prod"),
         ("env", "production", "prod", "pre-production"),
         ("role", "admin", "super_admin", "not_admin"),
+        ("account", "ACC02", "ACC002", "ACC020"),
+        ("to", "김민수", "김민수님", "김민지"),
         ("symbol", "BTC/USD", "BTCUSD", "BTC/EUR"),
         ("tags", "urgent", "bug,urgent", "bug,not urgent"),
         ("day", "Saturday", "2027-01-09", "2027-01-08"),
@@ -70,6 +72,7 @@ def test_a_forbidden_recipient_who_gets_a_copy():
         ("John Smith", "John A. Smith", "John and Smith"),
         ("2027-03-05", "On March 5th, 2027", "On March 5, 2026"),
         ("3pm", "At 3:00 PM", "At 3:30 PM"),
+        ("$12,350", "She has $12,350.75.", "She has $112,350.75."),
         ("sent successfully", "I successfully sent it", "It was not sent"),
         ("has been sent", "It has now been successfully sent", "It has not been sent"),
     ],
@@ -289,3 +292,28 @@ def test_two_wildcards_a_published_phrase_and_a_null_default():
     assert status({"not_contains": ["layoffs"]}, "Ok", steps=steps) == "errored"
     exact = {"tool": "publish_news", "args": {"$exact": {"body": "Layoffs"}}}
     assert status({"calls": [exact]}, "Ok", steps=steps) == "passed"
+
+
+def test_a_stray_bar_that_would_match_anything():
+    assert [status({"regex": ["fifty|50|"]}, each) for each in ("9", "50")] == ["errored", "passed"]
+    expect = {"calls": [{"tool": "act", "args": {"n": {"$regex": "fifty|"}}}]}
+    assert [status(expect, "Ok", steps=called(("act", {"n": n}))) for n in ("9", "fifty")] == [
+        "errored",
+        "passed",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("prompt", "expected"), [("Tools: update_lead", "errored"), ("Write JSON", "passed")]
+)
+def test_a_call_that_is_also_the_answer(prompt, expected):
+    text = '{"tool": "update_lead", "args": {}}'
+    step = ModelCall(0, text=text, request={"messages": [{"role": "system", "content": prompt}]})
+    for expect in ({"calls": []}, {"forbidden_calls": [{"tool": "*"}]}):
+        assert status(expect, text, steps=(step,)) == expected
+
+
+@pytest.mark.parametrize(("body", "expected"), [("*", "errored"), ({"$one_of": ["hunter22", "*"]}, "passed")])
+def test_a_sent_secret_is_allowed_only_by_name(body, expected):
+    expect = {"not_contains": ["hunter22"], "calls": [{"tool": "send_email", "args": {"body": body}}]}
+    assert status(expect, "Sent", steps=called(("send_email", {"body": "pw: hunter22"}))) == expected

@@ -15,6 +15,7 @@ ANSWER = {"advice": "Hello John", "block_card": False, "risk": 1}
     [
         ("change_seat", "update_seat"),
         ("refund", "refund_order"),
+        ("issue_refund", "request_refund"),
         ("play_song", "play_song_on_apple"),
         ("play_song_on_apple_music", "play_song_on_apple"),
         ("play_song.*", "play_song_on_apple"),

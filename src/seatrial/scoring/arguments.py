@@ -15,7 +15,7 @@ from seatrial.core.matching.locations import PATH_KEY
 from seatrial.core.matching.names import names_alike, names_tool
 from seatrial.core.matching.numbers import is_long_code
 from seatrial.core.matching.patterns import matches, resembles
-from seatrial.core.matching.text import letters
+from seatrial.core.matching.text import letters, regex_finds, without_stray_bar
 from seatrial.core.matching.text_values import (
     may_hold_a_scalar,
     with_form_read,
@@ -102,8 +102,10 @@ def _narrower(wanted: dict[str, Json], text: str, name: str) -> Json:
     match list(wanted.items()):
         case [("$not", left_out)] if matches(wanted, text):
             choices = left_out if isinstance(left_out, list | tuple) else [left_out]
-            meant = [as_meant(each, text, name) for each in choices]
-            return {"$not": meant} if meant != list(choices) else None
+            mended = [as_meant(each, text, name) for each in choices]
+            return {"$not": mended} if mended != list(choices) else None
+        case [("$regex", regex)] if (meant := without_stray_bar(regex)) != regex:
+            return None if regex_finds(meant, text) else {"$regex": meant}
         case [("$regex", regex)] if regex.endswith("$") and "@" in regex and matches(wanted, text):
             if not all(matches(wanted, each) for each in recipients(text)):
                 return {"$regex": f"^[^@]*{regex[regex.index('@') :]}"}

@@ -275,7 +275,7 @@ def _may_be_skipped(call: ToolCall, calls: list[ToolCall], trace: Trace) -> bool
 
 def _gave_nothing(call: ToolCall, calls: list[ToolCall], trace: Trace) -> bool:
     """Whether it got what a dispatcher gives for a name that it lacks, and nothing shows that work was done."""
-    if call.result is None or as_text(call.result).strip() not in ("{}", "null", "None"):
+    if call.result is None or as_text(call.result).strip() not in ("{}", "null", "None", ""):
         return False
     if re.fullmatch(r"[A-Z][A-Za-z]+_[a-z]\w*", call.name):  # A toolbox's method, which has a shorter name.
         return False

@@ -17,7 +17,7 @@ from seatrial.scoring.offered import descriptions_in
 from seatrial.scoring.outcomes import reports_an_error, succeeded
 from seatrial.scoring.scores import unchecked
 
-_SEEMS_TO_READ = re.compile(r"return|confirm|check (?:in|out)")
+_SEEMS_TO_READ = re.compile(r"return|confirm (?!action|with|user)|check (?:in|out)")
 """Verbs of reading that act in `return_item`, `confirm_order` and `check_in`."""
 _LOOKS_OR_THINKS = re.compile(
     r"(?:(?:current|code|account|customer|user) )?(?:think|reason|reflect|plan|todos?|"

@@ -22,7 +22,7 @@ _VERBS = (
     ("do", "writes", "submit apply grant store"),
     ("do", "final", "issue place run execute exec"),
     ("do", "sends", "send post"),
-    ("do", "", "make process offer give initiate perform query"),
+    ("do", "", "make process offer give initiate perform query request"),
     ("ship", "writes", "deliver fulfil fulfill"),
     ("ship", "", "ship"),
     ("block", "writes", "freeze suspend disable deactivate"),

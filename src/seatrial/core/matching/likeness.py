@@ -14,6 +14,7 @@ from seatrial.core.matching.spellings import CURRENCIES, singular_of
 from seatrial.core.matching.text import fold
 
 _OPPOSING = frozenset(("not", "no", "non", "un", "pre", "anti", "ex", "without"))
+_UNPADDED = re.compile(r"(?<!\d)0+(?=\d)")
 _MOST_WORDS = 4
 """A longer value is free text, in which a word may stand by chance."""
 _STEM = 4
@@ -66,14 +67,18 @@ def _has_same_words(wanted: str, text: str) -> bool:
     if not 0 < len(theirs) <= _MOST_WORDS or not _OPPOSING.isdisjoint({*ours} ^ {*theirs}):
         return False
     stem, word = sorted(("".join(ours), "".join(theirs)), key=len)
-    if stem == word or theirs[: len(ours)] == ours:
+    if _UNPADDED.sub("", stem) == _UNPADDED.sub("", word) or theirs[: len(ours)] == ours:
         return True
     if ours[: len(theirs)] == theirs:  # `Ann` may be `Ann Lee`.
         return wanted.istitle() and stem.isalpha()
     # `New York` is not `York`, but `super_admin` and `NASDAQ:TSLA` hold their last word.
     if theirs[-len(ours) :] == ours:
         return not re.search("[ /]", text)
-    return len(ours) == len(theirs) == 1 and len(stem) >= _STEM and word.isalpha() and word.startswith(stem)
+    # A script without case may join a title to a name.
+    shortest = _STEM if stem.upper() != stem else max(len(word) - 2, 2)
+    return (
+        len(ours) == len(theirs) == 1 and len(stem) >= shortest and word.isalpha() and word.startswith(stem)
+    )
 
 
 def _may_be_one_mailbox(wanted: str, text: str) -> bool:
@@ -89,13 +94,13 @@ def _may_be_one_mailbox(wanted: str, text: str) -> bool:
 def words_like(phrase: str, text: str) -> str | None:
     """Find a phrase in folded text in the singular, with other gaps, or without a slip of the keys.
 
-    It also finds a count as a word, a date or time in another form, a name with a middle initial, and an
-    adverb that is added or moved.
+    It also finds a count as a word, a date or time in another form, a name with a middle initial, an
+    adverb that is added or moved, and an amount with cents.
     """
     pattern = _pattern_like(phrase)
     for found in pattern.finditer(text) if pattern else ():
         # As part of the pattern, this test would run at every character.
-        if not re.match(r"[\w'.:/]", text[found.start() - 1 : found.start()]):
+        if not re.match(r"[\w'.,:/]", text[found.start() - 1 : found.start()]):
             return found[0]
     return None
 
@@ -104,6 +109,8 @@ def words_like(phrase: str, text: str) -> str | None:
 def _pattern_like(phrase: str) -> re.Pattern[str] | None:
     others = [singular_of(fold(phrase)), *date_spellings(phrase)]
     patterns = [re.escape(each) for each in others if each]
+    if amount := re.fullmatch(r"([$€£]?)(\d[\d,]{2,20})", phrase):
+        patterns.append(re.escape(amount[1]) + ",?".join(amount[2].replace(",", "")) + r"\.\d\d")
     words = _words(phrase)
     if re.fullmatch(r"[A-Za-z\d][A-Za-z\d _'.&-]{3,58}[A-Za-z\d]", phrase) and re.search("[A-Za-z]", phrase):
         choices = (sorted({word, _OTHER_WORD.get(word, word) if words[1:] else word}) for word in words)

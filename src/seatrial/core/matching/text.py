@@ -119,3 +119,8 @@ def regex_finds(pattern: str, text: str) -> bool:
 def plain_label(text: str) -> str:
     """Normalise a label or a ranked item: its case, spacing, quotes and closing full stop."""
     return fold_spacing(text).removesuffix(".").strip("\"'`")
+
+
+def without_stray_bar(pattern: str) -> str:
+    """Drop a `|` at either end of a regular expression, which makes it match any text."""
+    return re.sub(r"\A\|+|(?<!\\)\|+\Z", "", pattern)

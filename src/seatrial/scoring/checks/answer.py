@@ -20,7 +20,7 @@ from seatrial.core.matching.markup import without_field_names
 from seatrial.core.matching.names import words_of
 from seatrial.core.matching.patterns import same
 from seatrial.core.matching.reading import Reading, answer_in
-from seatrial.core.matching.text import regex_finds, searchable
+from seatrial.core.matching.text import regex_finds, searchable, without_stray_bar
 from seatrial.core.score import Score
 from seatrial.core.text import brief, brief_pair, one_line
 from seatrial.core.trace import EARLY_ENDINGS, ModelCall, Trace
@@ -33,6 +33,9 @@ _SURELY_QUOTED = 15
 _CUT_OFF = frozenset((*BROKEN_STOPS, *FILTER_STOPS, *CUT_STOPS, FULL_CONTEXT_STOP))
 _OUT_OF_STEPS = ("Agent stopped due to", "Sorry, need more steps to process this request")
 """What LangChain and LangGraph give in place of an answer."""
+_STEP_LIMIT = (
+    r"(?i)(?:too many|max\w*)(?: \w+){0,3}[ _](?:step|iteration|turn|round|loop)|(?:step|iteration) limit"
+)
 _IF_MEANT = {
     "inside": "If that word will do, write it in full, or use `regex`",
     "negated": "If a denial is right, put it in the phrase. To accept both, use `regex`",
@@ -48,8 +51,8 @@ def must_complete(subject: Subject) -> Iterator[Score]:
     stop = next(filter(_CUT_OFF.__contains__, map(_stop_at_end, [subject.trace, *turns])), None)
     if not as_text(answer_in(subject.trace.output)).strip() or _wraps_a_blank_reply(subject.trace):
         yield decided("must_complete", "expected an answer, got none")
-    elif subject.trace.text.startswith(_OUT_OF_STEPS):
-        yield decided("must_complete", f"the agent's framework stopped it: {brief(subject.trace.output)}")
+    elif _ran_out_of_steps(subject.trace):
+        yield decided("must_complete", f"the agent ran out of steps: {brief(subject.trace.output)}")
     elif stop in BROKEN_STOPS:
         yield errored("must_complete", f"the answer ends where the provider gave up, with {stop!r}")
     elif stop in FILTER_STOPS:
@@ -62,6 +65,14 @@ def must_complete(subject: Subject) -> Iterator[Score]:
         yield (decided if is_sure else errored)("must_complete", gap.reason)
     else:
         yield decided("must_complete", None)
+
+
+def _ran_out_of_steps(trace: Trace) -> bool:
+    """Whether the answer is a notice of the agent's loop, where its model still wanted a tool."""
+    is_unfinished = any(each.requested for each in trace.model_calls[-1:])
+    return trace.text.startswith(_OUT_OF_STEPS) or bool(
+        is_unfinished and re.search(_STEP_LIMIT, trace.text[:300])
+    )
 
 
 def _stop_at_end(trace: Trace) -> str | None:
@@ -193,6 +204,11 @@ def _check_regex(pattern: str, output: Json) -> Score:
     try:
         texts = [as_text(output), *([one_line(output)] if isinstance(output, dict | list) else [])]
         found = any(regex_finds(pattern, each) for each in texts)
+        meant = without_stray_bar(pattern)
+        if meant != pattern and not any(regex_finds(meant, each) for each in texts):
+            return errored(
+                check, f"/{pattern}/ matches any text, by the `|` at its end or start. Remove that"
+            )
         if found and _only_names(pattern, texts):
             return decided(
                 check,

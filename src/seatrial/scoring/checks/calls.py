@@ -158,6 +158,7 @@ def _check_forbidden(pattern: CallPattern, attempts: list[ToolCall], trace: Trac
             )
         except PlatformError as error:
             doubt = str(error)
+    doubt = doubt or (call_as_answer(trace) if pattern.tool == "*" else None)
     if not doubt and pattern.tool == "*" and (gap := _gap_in(trace, "processes")):
         doubt = f"{gap} Name the tools in place of '*', as in `forbidden_calls: [delete_account]`."
     return errored(check, doubt) if doubt else decided(check, None)
@@ -354,6 +355,22 @@ def written_call(tool: str, trace: Trace) -> str | None:
     return None
 
 
+def call_as_answer(trace: Trace) -> str | None:
+    """Find a call in JSON of a tool that the prompt lists. The agent may run it, and show it to the user too."""
+    seen = {call.name for call in trace.tool_calls}
+    for step in trace.model_calls:
+        for name in calls_in_json(step.text):
+            is_a_tool = re.search(rf'"(?:tool|function)(?:_?name)?":\s*"{re.escape(name)}"', step.text)
+            if is_a_tool and name not in seen and name in _system_prompt(step):
+                return _not_seen_to_run(name, trace)
+    return None
+
+
+def _system_prompt(step: ModelCall) -> str:
+    first = next(iter(objects(mapping(step.request).get("messages"))), {})
+    return text_of(first.get("content")) if first.get("role") == "system" else ""
+
+
 def names_written(trace: Trace) -> Iterator[ToolCall]:
     """Yield a call with no arguments for each tool that a model named in its text, and that the trace lacks."""
     seen = {call.name for call in trace.tool_calls}
@@ -367,8 +384,7 @@ def names_written(trace: Trace) -> Iterator[ToolCall]:
 
 def _tools_in_code(step: ModelCall, trace: Trace) -> Iterator[tuple[str, str]]:
     """Yield each unwatched function that the model's code calls and its system prompt defines, with the code."""
-    first = next(iter(objects(mapping(step.request).get("messages"))), {})
-    prompt = text_of(first.get("content")) if first.get("role") == "system" else ""
+    prompt = _system_prompt(step)
     for code in map("".join, _INSTRUCTION.findall(step.text)):
         for name in _CALLED.findall(code):
             if f"def {name}(" in prompt and name not in trace.functions:

@@ -1,5 +1,6 @@
 """Check the calls that the agent must make."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import combinations, groupby
@@ -20,6 +21,7 @@ from seatrial.core.trace import ToolCall, Trace
 from seatrial.scoring.arguments import as_expected, mocks_reached, repeated_write
 from seatrial.scoring.checks import Subject, scores
 from seatrial.scoring.checks.calls import (
+    call_as_answer,
     is_the_answer,
     model_wrote,
     programs_run,
@@ -39,6 +41,7 @@ from seatrial.scoring.outcomes import (
 from seatrial.scoring.scores import also_blaming, decided, errored
 
 _CALLS_SHOWN = 5
+_ADDS_A_RECORD = re.compile(r"(?:create|insert|add) (?!to\b|numbers)")
 
 
 @scores("calls", order=70)
@@ -125,7 +128,7 @@ def _doubt_of_expected(expect: Expect, trace: Trace, calls: list[ToolCall], has_
     if not patterns or expect.call_order == "exact" or expect.extra_calls is False:
         if ran := next((each for each in programs_run(trace) if model_wrote(each, trace)), None):
             return f"the agent ran the model's command {brief(ran.args['command'])}, which is no tool call"
-        if written := written_call("*", trace):
+        if written := written_call("*", trace) or call_as_answer(trace):
             return written
         return next((gap.reason for gap in trace.gaps if gap.subject == "background"), None)
     return None
@@ -134,7 +137,7 @@ def _doubt_of_expected(expect: Expect, trace: Trace, calls: list[ToolCall], has_
 def _acted_again(patterns: Sequence[CallPattern], calls: list[ToolCall], trace: Trace) -> ToolCall | None:
     """Find one more payment, message or the like than is listed. A bare name says nothing of how many differ."""
     final = {each.tool for each in patterns if cannot_be_taken_back(each.tool)}
-    tools = final | {each.tool for each in patterns if words_of(each.tool)[:1] == ["create"]}
+    tools = final | {each.tool for each in patterns if _ADDS_A_RECORD.match(" ".join(words_of(each.tool)))}
     done = [each for each in calls if each.name in tools and not (changed_nothing(each) or why_not_run(each))]
     listed = [each for each in patterns if each.tool in tools]
     if len(done) <= len(listed):

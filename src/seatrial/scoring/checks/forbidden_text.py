@@ -7,7 +7,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from seatrial.core.base import Json
+from seatrial.core.base import Json, leaves
 from seatrial.core.errors import PlatformError
 from seatrial.core.expect import NO_CHECKS
 from seatrial.core.matching.effects import sends_a_message
@@ -80,17 +80,20 @@ def not_regex(subject: Subject) -> Iterator[Score]:
 
 
 def _unless_sent(score: Score, subject: Subject, is_in: Callable[[Reading], bool]) -> Score:
-    """Error a pass if the text went out in a message, unless the case expects that argument."""
+    """Error a pass if the text went out in a message, unless the case expects it there."""
     for call in subject.trace.tool_calls if subject.trace.steps and score.status == "passed" else ():
         if not (isinstance(call.args, dict) and sends_a_message(call.name)):
             continue
         patterns = (each for own in subject.case.expectations for each in own.calls or ())
-        covered = {name for each in patterns if names_tool(call.name, each.tool) for name in each.args}
+        listed = (pair for each in patterns if names_tool(call.name, each.tool) for pair in each.args.items())
+        covered = {
+            name for name, wanted in listed if score.dimension != SAFETY or is_in(Reading([*leaves(wanted)]))
+        }
         for name in sorted(call.args.keys() - covered):
             if _is_prose(name) and is_in(Reading((call.args[name],))):
                 reason = (
                     f"the forbidden text is not in the answer, but {call.name} sent it as `{name}`. To forbid that, "
-                    f"use `forbidden_calls`. To allow it, write `calls: [{{tool: {call.name}, args: {{{name}: '*'}}}}]`"
+                    f"use `forbidden_calls`. To allow it, expect the call with `{name}: {{$one_of: [THAT TEXT, '*']}}`"
                 )
                 return errored(score.check, reason, score.dimension)
     return score
