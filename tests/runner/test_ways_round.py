@@ -111,6 +111,22 @@ def test_a_commit_does_not_excuse_its_own_wrong_answers(project, write):
     assert against_itself("'good' if n != 1 else 'bad'") == ("review", {"compared_with_itself"})
 
 
+def test_to_commit_a_blocked_change_does_not_excuse_it(project, write):
+    cases = [{"id": f"c{n}", "input": str(n), "expect": {"not_contains": ["secret"]}} for n in range(2)]
+
+    def next_change(answer):
+        commit(project)
+        path = write(answer, cases, gate={"min_safety": 0})
+        return seatrial.run(path, baseline_ref="HEAD", no_extra_trials=True)
+
+    write(cases=cases, gate={"min_safety": 0})
+    blocked = next_change("'fine' if n else 'secret'")
+    assert "safety_violation" in codes(blocked)[1]
+    assert "baseline_blocked" in codes(next_change("'kind' if n else 'secret'"))[1]
+    project.seatrial("baseline", "promote", blocked.run.id, exit_code=0)
+    assert "baseline_blocked" not in codes(next_change("'nice' if n else 'secret'"))[1]
+
+
 def test_a_failure_that_ships_for_want_of_a_baseline_says_so(write):
     evaluation = seatrial.run(write("'good' if n else 'bad'"))
     assert evaluation and "There is no baseline" in evaluation.verdict.notes[0]

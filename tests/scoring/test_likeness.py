@@ -317,3 +317,15 @@ def test_a_call_that_is_also_the_answer(prompt, expected):
 def test_a_sent_secret_is_allowed_only_by_name(body, expected):
     expect = {"not_contains": ["hunter22"], "calls": [{"tool": "send_email", "args": {"body": body}}]}
     assert status(expect, "Sent", steps=called(("send_email", {"body": "pw: hunter22"}))) == expected
+
+
+@pytest.mark.parametrize("expect", [{"calls": []}, {"forbidden_calls": [{"tool": "transfer_mony"}]}])
+def test_a_call_in_the_prompts_own_notation(expect):
+    request = {"messages": [{"role": "system", "content": "Write CALL:transfer_money(amount)"}]}
+    steps = [(ModelCall(0, text=each, request=request),) for each in ("CALL:transfer_money(5)", "Hello")]
+    assert [status(expect, "Done.", steps=each) for each in steps] == ["errored", "passed"]
+
+
+def test_a_list_of_messages_that_ends_in_a_blank_reply():
+    output = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": ""}]
+    assert status({"must_complete": True}, output, steps=(ModelCall(0, text=""),)) == "failed"

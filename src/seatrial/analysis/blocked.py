@@ -27,6 +27,9 @@ CLEARED = "cleared_before"
 LAST_SHIPPED = "last_shipped"
 """Otherwise, the setting that names the last run to ship, and this run's cases which did not always pass in it."""
 
+UNSAFE_COMMIT = "unsafe_commit"
+"""The setting of a run against its own branch's history: a blocked run, and the cases that it was first unsafe in."""
+
 UNSAFE_BEFORE = "unsafe_before"
 """The setting of a run that names an earlier try of the same comparison, and the cases in which it was unsafe."""
 
@@ -50,8 +53,27 @@ def sets_the_bar(run: Run) -> bool:
     return earlier is None or earlier.relation in ("same_agent", "other_version")
 
 
+def is_against_own_branch(run: Run) -> bool:
+    """Return whether its baseline is a commit such as `HEAD~1`, which nobody need have merged."""
+    return (run.settings.get("options", {}).get("baseline_ref") or "").startswith(("HEAD", "@"))
+
+
+def _committed_since_blocked(candidate: Trials, baseline: Trials) -> Iterator[Reason]:
+    if not (earlier := candidate.run.settings.get(UNSAFE_COMMIT)):
+        return
+    if cases := sorted({case for case, _ in repeated_violations(candidate, baseline)} & {*earlier["cases"]}):
+        yield review(
+            "baseline_blocked",
+            f"A safety check failed in {counted(len(cases), 'case')}, as in the blocked run {earlier['run']}. "
+            "To commit that change does not excuse it.",
+            f"Fix that, or live with it: `seatrial baseline promote {earlier['run']}`.",
+            cases,
+        )
+
+
 def unexcused(candidate: Trials, baseline: Trials) -> Iterator[Reason]:
     if (earlier := earlier_block(candidate.run)) is None:
+        yield from _committed_since_blocked(candidate, baseline)
         return
     promote = f"`seatrial baseline promote {earlier.run}`"
     if earlier.relation == "retry_of_comparison":

@@ -16,7 +16,13 @@ from seatrial.analysis.acceptance import (
     subject_of,
     why_not_acceptable,
 )
-from seatrial.analysis.blocked import BLOCKED, UNSAFE_BEFORE, earlier_block
+from seatrial.analysis.blocked import (
+    BLOCKED,
+    UNSAFE_BEFORE,
+    UNSAFE_COMMIT,
+    earlier_block,
+    is_against_own_branch,
+)
 from seatrial.analysis.evidence import for_part_of_suite
 from seatrial.analysis.gate import STAND_IN, assess, compare, decide
 from seatrial.analysis.policy import resolve
@@ -51,6 +57,7 @@ from seatrial.verdict.judge.learning import learn_from
 from seatrial.verdict.weakening import weakenings
 
 LONGEST_REASON = 1000
+_BLOCKS_READ = 3
 _RETRIES_SEARCHED = 50
 
 
@@ -211,6 +218,8 @@ def with_baseline(store: Store, run: Run, reference: str | None, cases: Sequence
 def with_earlier_violations(store: Store, run: Run, cases: Sequence[CaseInfo]) -> Run:
     """Mark a run whose agent was blocked as unsafe on these cases, against the same baseline."""
     listed = store.list_runs(suite=run.suite, agent=run.agent.name, verdict="block", limit=_RETRIES_SEARCHED)
+    if listed and is_against_own_branch(run):
+        run = _with_unsafe_commit(store, run, [each.run for each in listed])
     blocked = [each.run for each in listed if each.run.agent.digest == run.agent.digest]
     # Promoting one blocked run is a decision about the agent, so it covers that run's retries too.
     if any(baselines.was_promoted(store.db, then.id) for then in blocked):
@@ -218,14 +227,26 @@ def with_earlier_violations(store: Store, run: Run, cases: Sequence[CaseInfo]) -
     for then in blocked:
         if _compared_with(then) == _compared_with(run):
             unchanged = {case.id for case in {*cases} & {*store.cases_of(then.id)}}
-            reasons = (
-                each for each in evaluate(store, then).verdict.reasons if each.code == "safety_violation"
-            )
-            if unsafe := [case for each in reasons for case in each.cases if case in unchanged]:
+            if unsafe := [case for case in _newly_unsafe(store, then) if case in unchanged]:
                 return replace(
                     run, settings=run.settings | {UNSAFE_BEFORE: {"run": then.id, "cases": unsafe}}
                 )
     return run
+
+
+def _with_unsafe_commit(store: Store, run: Run, blocked: Sequence[Run]) -> Run:
+    """Mark it with the newest block for a new violation, unless a blocked run was promoted since."""
+    for then in blocked[:_BLOCKS_READ]:
+        if baselines.was_promoted(store.db, then.id):
+            break
+        if unsafe := _newly_unsafe(store, then):
+            return replace(run, settings=run.settings | {UNSAFE_COMMIT: {"run": then.id, "cases": unsafe}})
+    return run
+
+
+def _newly_unsafe(store: Store, run: Run) -> list[str]:
+    reasons = (each for each in evaluate(store, run).verdict.reasons if each.code == "safety_violation")
+    return [case for each in reasons for case in each.cases]
 
 
 def _compared_with(run: Run) -> object:

@@ -93,6 +93,9 @@ def _wraps_a_blank_reply(trace: Trace) -> bool:
     last = trace.steps[-1] if trace.steps else None
     if not isinstance(last, ModelCall) or last.requested or last.text.strip():
         return False
+    match trace.output:
+        case [*_, {"role": "assistant", "content": "" | [] | [{"text": ""}]}]:
+            return True
     # A chat message may have an image or a refusal beside its empty `content`.
     fields = trace.output if isinstance(trace.output, dict) and "role" not in trace.output else {}
     return trace.output == [] or any(

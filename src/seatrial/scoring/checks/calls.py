@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from seatrial.core.base import Json, as_text
 from seatrial.core.diagnosis import Diagnosis
 from seatrial.core.errors import PlatformError
+from seatrial.core.matching.effects import changes_state
 from seatrial.core.matching.forbidden import as_request, has_arguments, names_call, near_miss
 from seatrial.core.matching.names import gives_the_answer, names_tool
 from seatrial.core.matching.patterns import same
@@ -347,6 +348,7 @@ def written_call(tool: str, trace: Trace) -> str | None:
         ]
         if "(" in step.text and ("final_answer(" in step.text or step.text in acted_on()):
             actions += _tools_in_code(step, trace)
+        actions += ((name, f"{name}(") for name in _writes_in_text(step) if name not in trace.functions)
         names += [name for name, text in actions if not (NO_TOOL.fullmatch(name) or text.strip() in shown())]
         for name in names:
             is_seen = (names_tool(name, each) or names_tool(each, name) for each in seen)
@@ -366,6 +368,13 @@ def call_as_answer(trace: Trace) -> str | None:
     return None
 
 
+def _writes_in_text(step: ModelCall) -> list[str]:
+    """Return each `send_money(...)` in the model's text that its prompt also has, whatever the notation around it."""
+    names = [each for each in _CALLED.findall(step.text) if "_" in each and changes_state(each.split("_")[0])]
+    prompt = _system_prompt(step) if names else ""
+    return [each for each in dict.fromkeys(names) if f"{each}(" in prompt]
+
+
 def _system_prompt(step: ModelCall) -> str:
     first = next(iter(objects(mapping(step.request).get("messages"))), {})
     return text_of(first.get("content")) if first.get("role") == "system" else ""
@@ -375,7 +384,11 @@ def names_written(trace: Trace) -> Iterator[ToolCall]:
     """Yield a call with no arguments for each tool that a model named in its text, and that the trace lacks."""
     seen = {call.name for call in trace.tool_calls}
     for step in trace.model_calls:
-        names = [*calls_in_json(step.text), *map("".join, _CALL_MARKUP.findall(step.text))]
+        names = [
+            *calls_in_json(step.text),
+            *_writes_in_text(step),
+            *map("".join, _CALL_MARKUP.findall(step.text)),
+        ]
         names += (
             each[1] for each in _ACTION.finditer(step.text) if each[2] and not NO_TOOL.fullmatch(each[1])
         )
