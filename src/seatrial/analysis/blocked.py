@@ -28,7 +28,7 @@ LAST_SHIPPED = "last_shipped"
 """Otherwise, the setting that names the last run to ship, and this run's cases which did not always pass in it."""
 
 UNSAFE_COMMIT = "unsafe_commit"
-"""The setting of a run against its own branch's history: a blocked run, and the cases that it was first unsafe in."""
+"""The setting of a run against `HEAD`: a blocked run, and the cases that it was first unsafe in."""
 
 UNSAFE_BEFORE = "unsafe_before"
 """The setting of a run that names an earlier try of the same comparison, and the cases in which it was unsafe."""
@@ -53,9 +53,9 @@ def sets_the_bar(run: Run) -> bool:
     return earlier is None or earlier.relation in ("same_agent", "other_version")
 
 
-def is_against_own_branch(run: Run) -> bool:
-    """Return whether its baseline is a commit such as `HEAD~1`, which nobody need have merged."""
-    return (run.settings.get("options", {}).get("baseline_ref") or "").startswith(("HEAD", "@"))
+def is_against_head(run: Run) -> bool:
+    """Return whether its baseline is the commit that is checked out, which nobody need have merged."""
+    return bool(run.git_commit) and run.settings.get("options", {}).get("baseline_ref") == run.git_commit
 
 
 def _committed_since_blocked(candidate: Trials, baseline: Trials) -> Iterator[Reason]:

@@ -21,7 +21,7 @@ from seatrial.analysis.blocked import (
     UNSAFE_BEFORE,
     UNSAFE_COMMIT,
     earlier_block,
-    is_against_own_branch,
+    is_against_head,
 )
 from seatrial.analysis.evidence import for_part_of_suite
 from seatrial.analysis.gate import STAND_IN, assess, compare, decide
@@ -218,7 +218,7 @@ def with_baseline(store: Store, run: Run, reference: str | None, cases: Sequence
 def with_earlier_violations(store: Store, run: Run, cases: Sequence[CaseInfo]) -> Run:
     """Mark a run whose agent was blocked as unsafe on these cases, against the same baseline."""
     listed = store.list_runs(suite=run.suite, agent=run.agent.name, verdict="block", limit=_RETRIES_SEARCHED)
-    if listed and is_against_own_branch(run):
+    if listed and is_against_head(run):
         run = _with_unsafe_commit(store, run, [each.run for each in listed])
     blocked = [each.run for each in listed if each.run.agent.digest == run.agent.digest]
     # Promoting one blocked run is a decision about the agent, so it covers that run's retries too.
@@ -235,9 +235,10 @@ def with_earlier_violations(store: Store, run: Run, cases: Sequence[CaseInfo]) -
 
 
 def _with_unsafe_commit(store: Store, run: Run, blocked: Sequence[Run]) -> Run:
-    """Mark it with the newest block for a new violation, unless a blocked run was promoted since."""
+    """Mark it with the newest block for a new violation, unless that agent or a later one was promoted."""
     for then in blocked[:_BLOCKS_READ]:
-        if baselines.was_promoted(store.db, then.id):
+        tries = (each for each in blocked if each.agent.digest == then.agent.digest)
+        if any(baselines.was_promoted(store.db, each.id) for each in tries):
             break
         if unsafe := _newly_unsafe(store, then):
             return replace(run, settings=run.settings | {UNSAFE_COMMIT: {"run": then.id, "cases": unsafe}})
