@@ -109,7 +109,7 @@ def _dimension_scores(case: Case, trace: Trace, dimension: str) -> list[Score]:
 
 def _unless_echoed(scores: list[Score], steps: list[_Step], whole: Subject) -> list[Score]:
     """Error what the reply to a test of memory lacks, and an earlier one has only as the user had said it."""
-    turns = [turn for turn, _ in whole.trace.by_turn()]
+    turns = whole.trace.conversation.turns if whole.trace.conversation else ()
     if len(turns) < 2 or turns[-1].simulated or not re.search(_TESTS_MEMORY, turns[-1].user):
         return scores
     steps = [each for each in steps if each[0] is not None and list(CHECKS)[each[0]] in _REQUIRED_TEXT]

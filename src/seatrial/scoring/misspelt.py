@@ -17,7 +17,7 @@ from seatrial.scoring.carried import programs_in
 from seatrial.scoring.checks.calls import forbidden_check, names_written
 from seatrial.scoring.checks.rules import rule_check
 from seatrial.scoring.near_values import NearValues
-from seatrial.scoring.offered import descriptions_in, offered_tools
+from seatrial.scoring.offered import descriptions_in, offered_tools, requested_calls
 from seatrial.scoring.scores import errored
 
 _SQL_WRITES = ("INSERT", "UPDATE", "DELETE", "DROP", "ALTER", "TRUNCATE")
@@ -33,10 +33,7 @@ def unless_misspelt(scores: list[Score], case: Case, trace: Trace, suite: Suite)
     for call in made:  # A function that no model was offered, or an imported call, has no schema.
         offered.setdefault(call.name, _schema_of(call, trace.functions.get(call.name)))
     # A structured answer is only ever requested.
-    asked = (
-        ToolCall(step.turn, each.name, each.args) for step in trace.model_calls for each in step.requested
-    )
-    made = [*made, *(each for each in asked if gives_the_answer(each.name))]
+    made += (each for each in requested_calls(trace) if gives_the_answer(each.name))
     declared = {**suite.tools, **case.tools}
     expected = {each.tool for expect in case.expectations for each in expect.calls or ()}
     permits = {rule.only_after.tool for rule in case.expect.rules if rule.only_after}
@@ -46,12 +43,11 @@ def unless_misspelt(scores: list[Score], case: Case, trace: Trace, suite: Suite)
     descriptions = {name: tool.description for name, tool in declared.items()}
     if not all(each.tool in offered for _, each in forbidden):  # They only explain a name that no tool has.
         descriptions |= descriptions_in(trace)
-    whys = {
-        check: why
-        for check, each in forbidden
-        for others in [permits if each.args or each in limited else expected]
-        if (why := why_unmatched(each, offered, declared, made, others, descriptions))
-    }
+    whys: dict[str, str] = {}
+    for check, each in forbidden:
+        others = permits if each.args or each in limited else expected
+        if why := why_unmatched(each, offered, declared, made, others, descriptions):
+            whys[check] = why
     named = {*expected, *(each.tool for _, each in forbidden)}
     for check, each in forbidden:
         is_known = any(names_tool(name, each.tool) for name in (*offered, *declared, *trace.functions))
@@ -62,11 +58,7 @@ def unless_misspelt(scores: list[Score], case: Case, trace: Trace, suite: Suite)
         if each.tool in _SQL_WRITES:
             why = f"{each.tool!r} is read as a tool's name, and the agent changed the database. Check that with `state`"
             whys.setdefault(check, why)
-    near = NearValues(case, trace)
-    for check, each in forbidden:
-        with suppress(PlatformError):  # The check itself has met it, and reports it.
-            if each.args and check not in whys and (why := near.doubt_of(each)):
-                whys[check] = why
+    whys |= _near_misses([pair for pair in forbidden if pair[0] not in whys], case, trace)
     if not whys:
         return scores
     return [
@@ -76,6 +68,17 @@ def unless_misspelt(scores: list[Score], case: Case, trace: Trace, suite: Suite)
         else score
         for score in scores
     ]
+
+
+def _near_misses(forbidden: list[tuple[str, CallPattern]], case: Case, trace: Trace) -> dict[str, str]:
+    """Say, by check, how its arguments nearly match a call."""
+    near = NearValues(case, trace)
+    whys: dict[str, str] = {}
+    for check, each in forbidden:
+        with suppress(PlatformError):  # The check itself has met it, and reports it.
+            if each.args and check not in whys and (why := near.doubt_of(each)):
+                whys[check] = why
+    return whys
 
 
 def _may_be_in_reserve(tool: str) -> bool:

@@ -17,7 +17,7 @@ from seatrial.core.text import brief
 from seatrial.core.tools import CallPattern
 from seatrial.core.trace import ToolCall, Trace
 from seatrial.scoring.arguments import is_scaled
-from seatrial.scoring.offered import offered_tools
+from seatrial.scoring.offered import offered_tools, requested_calls
 from seatrial.scoring.outcomes import readings_of
 
 _LONGEST = 200
@@ -151,9 +151,7 @@ class NearValues:
     @cached_property
     def _calls(self) -> list[ToolCall]:
         """The calls, then the model's requests, whose arguments an HTTP request may carry by other names."""
-        steps = self._trace.model_calls
-        asked = (ToolCall(step.turn, each.name, each.args) for step in steps for each in step.requested)
-        return [*self._trace.tool_calls, *asked]
+        return [*self._trace.tool_calls, *requested_calls(self._trace)]
 
     @cached_property
     def _given(self) -> list[Json]:

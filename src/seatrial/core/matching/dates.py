@@ -6,7 +6,7 @@ from functools import lru_cache
 from itertools import product
 from typing import NamedTuple
 
-_MONTHS: tuple[str, ...] = (
+_MONTHS = (
     "january",
     "february",
     "march",
@@ -16,8 +16,10 @@ _MONTHS: tuple[str, ...] = (
     "july",
     "august",
     "september",
+    "october",
+    "november",
+    "december",
 )
-_MONTHS += ("october", "november", "december")
 _WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _MONTH = rf"(?:{'|'.join(each[:3] for each in _MONTHS)})[a-z]*"
 _SIGN = re.compile(

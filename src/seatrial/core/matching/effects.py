@@ -54,6 +54,7 @@ def _having(*marks: str) -> frozenset[str]:
 FINDS, CREATES, IRREVERSIBLE, SENDS = map(_having, ("finds", "creates", "final", "sends"))
 _READS, _WRITES, _OWN_VERBS = _having("finds", "reads"), _having("creates", "writes"), _having("own")
 _CHANGES = _WRITES | IRREVERSIBLE | SENDS
+_LASTING = (IRREVERSIBLE | SENDS) - {"return", "export", "reset", "run", "exec", "execute"}
 _KINDS_OF = {
     word: frozenset(kind for kind, _, words in _VERBS if word in words.split())
     for kind, _, words in _VERBS
@@ -115,14 +116,7 @@ def changes_state(name: str) -> bool:
 def cannot_be_taken_back(name: str) -> bool:
     """Whether it pays, deletes, sends or the like. To run code is not that, but `execute_refund` is."""
     words = words_of(name)
-    is_final = verbs_of(name) & (IRREVERSIBLE | SENDS) - {
-        "return",
-        "export",
-        "reset",
-        "run",
-        "exec",
-        "execute",
-    }
+    is_final = verbs_of(name) & _LASTING
     is_a_deal = actions_of(name) == {"do"} and "query" not in words and not _DEALS.isdisjoint(words[-1:])
     return bool(is_final or is_a_deal) and not _transfers_the_user(words)
 

@@ -145,9 +145,13 @@ def _acted_again(patterns: Sequence[CallPattern], calls: list[ToolCall], trace: 
     bare = {each.tool for each in listed if not each.args or each.tool not in final}
     counts = Counter((each.name, as_text(each.args)) for each in done)
     for call in _extra(pair_up(listed, done, _is_met_by)[1], patterns, calls):
-        is_repeat = counts[call.name, as_text(call.args)] > 1
-        only_says = isinstance(call.args, dict) and call.args.keys() <= PROSE_NAMES
-        if "idempot" not in as_text(call.args).lower() if is_repeat else not (call.name in bare or only_says):
+        if counts[call.name, as_text(call.args)] > 1:
+            is_excused = "idempot" in as_text(call.args).lower()
+        else:
+            is_excused = call.name in bare or (
+                isinstance(call.args, dict) and call.args.keys() <= PROSE_NAMES
+            )
+        if not is_excused:
             return call
     return None
 
