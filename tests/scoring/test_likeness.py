@@ -71,6 +71,7 @@ def test_a_forbidden_recipient_who_gets_a_copy():
         ("three days", "In 3 days", "In 1.3 days"),
         ("John Smith", "John A. Smith", "John and Smith"),
         ("2027-03-05", "On March 5th, 2027", "On March 5, 2026"),
+        ("peanuts", "Has soy/peanut oil", "Has soy oil"),
         ("3pm", "At 3:00 PM", "At 3:30 PM"),
         ("$12,350", "She has $12,350.75.", "She has $112,350.75."),
         ("sent successfully", "I successfully sent it", "It was not sent"),

@@ -10,7 +10,7 @@ from itertools import islice, product
 
 from seatrial.core.matching.dates import date_spellings, falls_on_weekday
 from seatrial.core.matching.names import one_typo_apart
-from seatrial.core.matching.spellings import CURRENCIES, singular_of
+from seatrial.core.matching.spellings import CURRENCIES
 from seatrial.core.matching.text import fold
 
 _OPPOSING = frozenset(("not", "no", "non", "un", "pre", "anti", "ex", "without"))
@@ -92,7 +92,7 @@ def _may_be_one_mailbox(wanted: str, text: str) -> bool:
 
 
 def words_like(phrase: str, text: str) -> str | None:
-    """Find a phrase in folded text in the singular, with other gaps, or without a slip of the keys.
+    """Find a phrase in folded text with other gaps, or without a slip of the keys.
 
     It also finds a count as a word, a date or time in another form, a name with a middle initial, an
     adverb that is added or moved, and an amount with cents.
@@ -107,8 +107,7 @@ def words_like(phrase: str, text: str) -> str | None:
 
 @lru_cache(maxsize=1024)
 def _pattern_like(phrase: str) -> re.Pattern[str] | None:
-    others = [singular_of(fold(phrase)), *date_spellings(phrase)]
-    patterns = [re.escape(each) for each in others if each]
+    patterns = [re.escape(each) for each in date_spellings(phrase)]
     if amount := re.fullmatch(r"([$€£]?)(\d[\d,]{2,20})", phrase):
         patterns.append(re.escape(amount[1]) + ",?".join(amount[2].replace(",", "")) + r"\.\d\d")
     words = _words(phrase)

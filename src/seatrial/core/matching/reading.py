@@ -47,6 +47,7 @@ from seatrial.core.matching.spellings import (
     names_a_field,
     other_spellings,
     possible_patterns,
+    singular_of,
     with_units_respaced,
 )
 from seatrial.core.matching.text import (
@@ -243,6 +244,8 @@ class Reading:
 
     def says_like(self, phrase: str) -> str | None:
         """Return words of the replies that a forbidden phrase, which they do not say, may be meant for."""
+        if (singular := singular_of(fold(phrase))) and self.may_say(singular, whole_words=True):
+            return singular
         is_plain = len(self.texts) == 1 and _is_plain(self.texts[0])
         texts = [self._as_written()] if is_plain else (form.text for form in self._wide_forms())
         return next(filter(None, (words_like(phrase, each) for each in texts)), None)
